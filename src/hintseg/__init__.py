@@ -1,0 +1,1 @@
+"""From cheap hints to masks, and to a model that needs no hints."""

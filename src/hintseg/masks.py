@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,26 @@ class Rle:
         """As a (height, width) array."""
         return coco.decode(self.to_coco()).view(bool)
 
+    def runs(self) -> NDArray[np.int64]:
+        """The run lengths down the columns, zeros first."""
+        codes = np.frombuffer(self.counts.encode("ascii"), np.uint8).astype(np.int64) - 48
+        ends = np.flatnonzero(codes & 0x20 == 0)  # five bits a character, low bits first, and a bit for "more"
+        starts = np.concatenate([[0], ends[:-1] + 1])
+        shifts = 5 * (np.arange(len(codes)) - np.repeat(starts, ends - starts + 1))
+        runs = np.add.reduceat((codes & 0x1F) << shifts, starts) - ((codes[ends] & 0x10) << shifts[ends] + 1)
+        runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()  # each is stored less the last but one
+        return runs
+
+    def at(self, positions: NDArray[np.floating]) -> Mask:
+        """The mask at (..., 2) positions, given as (x, y) fractions of the image. The cost ignores the image's size."""
+        columns = (positions[..., 0] * self.width).astype(np.int64).clip(0, self.width - 1)
+        rows = (positions[..., 1] * self.height).astype(np.int64).clip(0, self.height - 1)
+        return np.searchsorted(self.runs().cumsum(), columns * self.height + rows, side="right") % 2 == 1
+
+    def resized(self, side: int) -> Mask:
+        """As a (side, side) array stretched over the image."""
+        return self.at(centres(side))
+
     @property
     def area(self) -> int:
         return int(coco.area(self.to_coco()))
@@ -64,6 +85,13 @@ class Rle:
         """The tight box; all zeros for an empty mask."""
         left, top, width, height = coco.toBbox(self.to_coco()).tolist()
         return left, top, left + width, top + height
+
+
+@cache
+def centres(side: int) -> NDArray[np.float64]:
+    """The (side, side, 2) centres of a grid's cells, as (x, y) fractions. Shared: do not write to it."""
+    steps = (np.arange(side) + 0.5) / side
+    return np.stack(np.meshgrid(steps, steps), axis=-1)
 
 
 def union(masks: Sequence[Rle], height: int, width: int) -> Rle:

@@ -1,0 +1,34 @@
+"""Encoder outputs on disk, named by what they depend on. The folder is safe to delete at any time."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor
+
+from hintseg import files
+
+
+class TensorCache:
+    """Once it holds `gigabytes`, nothing more is stored: work passes over the images in order, so evicting the oldest
+    entry would lose each one just before its next use."""
+
+    def __init__(self, folder: Path, gigabytes: float) -> None:
+        self._folder = folder
+        self._room = gigabytes * 1e9 - sum(path.stat().st_size for path in folder.glob("*.safetensors"))
+
+    def get(self, key: str) -> list[Tensor] | None:
+        try:
+            stored = load((self._folder / f"{key}.safetensors").read_bytes())
+        except (FileNotFoundError, SafetensorError):
+            return None
+        return [stored[str(index)] for index in range(len(stored))]
+
+    def put(self, key: str, tensors: list[Tensor]) -> None:
+        size = sum(tensor.nbytes for tensor in tensors)
+        if size <= self._room:
+            self._room -= size
+            content = save({str(index): tensor.cpu().contiguous() for index, tensor in enumerate(tensors)})
+            with suppress(FileNotFoundError):  # another process stored the same entry at the same moment
+                files.write(self._folder / f"{key}.safetensors", content)

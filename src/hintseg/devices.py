@@ -1,0 +1,43 @@
+"""Where the work runs, and in what precision."""
+
+import time
+from contextlib import AbstractContextManager
+
+import torch
+from accelerate import PartialState
+
+from hintseg.errors import HintsegError
+
+
+def pick(name: str | None = None) -> torch.device:
+    """The device asked for, or else the best one here. Under a launcher, each process gets its own."""
+    try:
+        asked = torch.device(name) if name else None
+        if asked:
+            torch.zeros(1, device=asked)
+    except (RuntimeError, AssertionError):
+        raise HintsegError(f"There is no device {name!r} here. Use cpu, cuda, cuda:N or mps, or no --device.") from None
+    on_cpu = asked.type == "cpu" if asked else not torch.accelerator.is_available()
+    state = PartialState(cpu=on_cpu)
+    return asked if asked and (on_cpu or state.num_processes == 1) else state.device
+
+
+def fast_precision(device: torch.device) -> AbstractContextManager[object]:
+    """bfloat16 where the hardware computes in it, which about doubles the speed; float32 elsewhere."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+def seconds_for(operations: float, device: torch.device) -> float:
+    """A rough time for so many floating-point operations of a network, from a brief test of the device."""
+    matrix = torch.ones(1024, 1024, device=device)
+    times = []
+    for _ in range(4):
+        start = time.perf_counter()
+        with fast_precision(device):
+            (matrix @ matrix)[0, 0].item()
+        times.append(time.perf_counter() - start)
+    return 2 * operations * min(times) / (2 * 1024**3)  # networks reach about half the speed of a bare product

@@ -1,0 +1,1 @@
+"""The networks, and nothing of how they are trained."""

@@ -1,0 +1,127 @@
+"""What a reader yields: each image's shapes as its file states them, before any meaning is given to them."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from hintseg.hints import BACKGROUND, Point
+from hintseg.masks import Box, Rle
+
+UNNAMED = "object"
+IGNORE = "__ignore__"
+_SPLITS = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+ShapeKind = Literal["tag", "points", "line", "pixels", "box", "polygon", "mask"]
+
+
+@dataclass(slots=True)
+class Shape:
+    """One drawn thing. A `box` is the extent of its points, and `pixels` are a stroke that is already painted.
+
+    A `mask` is made by `paint(width, height)`. Shapes with one `group` are one object. `where` is the place in the
+    file. `computed` points, such as a turned box's corners, may lie well outside the image.
+    """
+
+    kind: ShapeKind
+    label: str
+    points: tuple[Point, ...] = ()
+    paint: Callable[[int, int], Rle] | None = None
+    group: int | str | None = None
+    user_id: int | None = None
+    where: str = ""
+    computed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Stamp:
+    """What an export records of a label, so that it is known again when the file comes back.
+
+    `check` fingerprints the mask as written, and is empty for an object that was not written. `turn` orders the rounds
+    of correction. `review` marks an export of doubtful labels. `found` marks an object that came from a tag.
+    """
+
+    image: str
+    id: str
+    category: str
+    group: int | str
+    check: str
+    box: Box
+    turn: int = 0
+    review: bool = False
+    found: bool = False
+    peak: Point | None = None
+
+
+@dataclass(slots=True)
+class Sheet:
+    """One file's account of one image, which is `reference` under one of `folders`, or else is `path`.
+
+    `size` is the (width, height) that the file states. With `full`, coordinates run from 0 to that number across the
+    image. With `any_suffix`, the reference is a label file's name, and the image has its stem. `subset` is a
+    subfolder that the image may be in.
+    """
+
+    origin: Path
+    reference: str
+    folders: tuple[Path, ...] = ()
+    shapes: list[Shape] = field(default_factory=list)
+    size: tuple[int, int] | None = None
+    full: float | None = None
+    empty: bool = False
+    split: str | None = None
+    user_id: int | None = None
+    subset: str | None = None
+    any_suffix: bool = False
+    path: Path | None = None
+    stamps: list[Stamp] = field(default_factory=list)
+
+
+@dataclass
+class Reading:
+    """The options of one reading, and what it gathers beside the sheets: declared classes, and problems."""
+
+    images: Path | None = None
+    missing_as_empty: bool = False
+    classes: dict[str, int | None] = field(default_factory=dict)
+    formats: Counter[str] = field(default_factory=Counter)
+    _lines: list[str] = field(default_factory=list)
+    _counts: Counter[str] = field(default_factory=Counter)
+    _first: dict[str, str] = field(default_factory=dict)
+
+    def declare(self, label: str, user_id: int | None = None) -> None:
+        """Note a class that a file lists. The first id given for it holds."""
+        if self.classes.get(class_name(label)) is None:
+            self.classes[class_name(label)] = user_id
+
+    def report(self, problem: str) -> None:
+        """A problem that gets a line of its own."""
+        self._lines.append(problem)
+
+    def count(self, problem: str, where: object) -> None:
+        """A problem that gets one line, however often it comes."""
+        self._counts[problem] += 1
+        if problem not in self._first:
+            self._first[problem] = str(where)
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        counted = (f"{problem}: {n} (first in {self._first[problem]})" for problem, n in self._counts.items())
+        return (*counted, *dict.fromkeys(self._lines))
+
+
+def class_name(label: str) -> str:
+    """The label without outer spaces, with one spelling of `background`, and a name if it has none."""
+    label = label.strip()
+    return BACKGROUND if label.strip("_").casefold() == BACKGROUND else label or UNNAMED
+
+
+def split_name(*words: str | None) -> str | None:
+    """`train`, `val` or `test`, from the first word that names one: `Validation`, `train2017`."""
+    known = (_SPLITS.get(word.strip().casefold().rstrip("0123456789")) for word in words if word)
+    return next(filter(None, known), None)

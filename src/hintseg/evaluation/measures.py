@@ -97,7 +97,7 @@ def _s_measure(quadrants: list[Floats], levels: Floats) -> float:
 def _object_similarity(side: Floats, values: Floats) -> float:
     mean = _mean(side, values)
     deviation = np.sqrt(side @ (values - mean) ** 2 / max(side.sum() - 1, 1))
-    return 2 * mean / (1 + mean**2 + deviation)
+    return float(2 * mean / (1 + mean**2 + deviation))
 
 
 def _region_similarity(counts: Floats, levels: Floats) -> float:

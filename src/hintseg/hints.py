@@ -97,9 +97,26 @@ class Sample:
 
 
 @dataclass(frozen=True, slots=True)
+class Correction:
+    """What the user added to one object of an image, in one `turn` of exporting and giving back.
+
+    Turn 0 holds objects as they were found from a tag. A `change` to the class `background` removes its object.
+    """
+
+    image: str
+    turn: int
+    change: HintedObject
+
+
+@dataclass(frozen=True, slots=True)
 class Dataset:
-    """Samples sorted by name; class names with their ids, in order; and what was skipped in reading, and why."""
+    """Samples sorted by name; class names with their ids, in order; and what was skipped in reading, and why.
+
+    The samples have the `corrections` applied already. `uncorrected` holds the corrected ones as they were before.
+    """
 
     samples: tuple[Sample, ...]
     classes: dict[str, int]
     problems: tuple[str, ...] = field(default=())
+    corrections: tuple[Correction, ...] = ()
+    uncorrected: tuple[Sample, ...] = ()

@@ -1,5 +1,6 @@
 """What hints mean: from the shapes on one image to its objects, tags and background."""
 
+import math
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -42,11 +43,11 @@ def hints_of(sheets: Sequence[Sheet], width: int, height: int, reading: Reading)
     hints = []
     for number, sheet in enumerate(sheets):
         for shape in sheet.shapes:
-            hint = Hint(class_name(shape.label), None if shape.group is None else (number, shape.group))
-            hint.user_id = shape.user_id
+            group = None if shape.group is None else (number, shape.group)
+            hint = Hint(class_name(shape.label), group, user_id=shape.user_id)
             try:
                 _place(hint, shape, sheet, width, height, reading)
-            except (ValueError, TypeError, OverflowError) as error:
+            except (ValueError, TypeError, LookupError, OverflowError) as error:
                 reading.report(f"{_where(sheet, shape)}: skipped a {shape.kind} hint of '{hint.label}', as {error}.")
             else:
                 hints.append(hint)
@@ -63,13 +64,13 @@ def _place(hint: Hint, shape: Shape, sheet: Sheet, width: int, height: int, read
     if shape.paint is not None:
         hint.mask = shape.paint(width, height)
     else:
-        points = shape.points
-        if sheet.full:
-            points = tuple((x * width / sheet.full, y * height / sheet.full) for x, y in points)
-        clipped = _clipped(points, width, height, shape.computed)
-        if not shape.computed and any(
-            abs(x - u) + abs(y - v) > 0.01 for (x, y), (u, v) in zip(points, clipped, strict=True)
-        ):
+        scale = (width / sheet.full, height / sheet.full) if sheet.full else (1, 1)
+        points = tuple((x * scale[0], y * scale[1]) for x, y in shape.points) if sheet.full else shape.points
+        if shape.pivot is not None:
+            pivot = (shape.pivot[0] * scale[0], shape.pivot[1] * scale[1])
+            points = geometry.turned(points, shape.degrees, pivot)
+        clipped = _clipped(points, width, height, OVERSHOOT if shape.pivot is None else 2)
+        if clipped is not points and shape.pivot is None and max(map(math.dist, points, clipped)) > 0.01:
             reading.count("Shapes clipped to the edge of their image", _where(sheet, shape))
         if shape.kind == "points":
             hint.marks = Marks(tuple((min(x, width - 0.5), min(y, height - 0.5)) for x, y in clipped))
@@ -83,16 +84,15 @@ def _place(hint: Hint, shape: Shape, sheet: Sheet, width: int, height: int, read
             hint.mask = geometry.fill(points, width, height)
         else:
             hint.marks = Marks(scribbles=(geometry.stroke(clipped, width, height),))
-    if hint.mask is not None and not hint.mask.area and not sheet.stamps:
+    if hint.mask is not None and not hint.mask.area:
         raise ValueError("it covers no pixel")
 
 
-def _clipped(points: tuple[Point, ...], width: int, height: int, computed: bool) -> tuple[Point, ...]:
+def _clipped(points: tuple[Point, ...], width: int, height: int, slack: float) -> tuple[Point, ...]:
     if not points:
         raise ValueError("it has no points")
     if geometry.holds((0, 0, width, height), points):
         return points
-    slack = 2 if computed else OVERSHOOT
     allowed = (-slack * width - 1, -slack * height - 1, (1 + slack) * width + 1, (1 + slack) * height + 1)
     for x, y in points:
         if not geometry.holds(allowed, [(x, y)]):
@@ -195,14 +195,14 @@ def assemble(blank: Sample, sheets: Sequence[Sheet], reading: Reading) -> Sample
             item = replace(item, id=f"{item.id}-{len(objects)}")
         objects[item.id] = item
     said_empty = any(sheet.empty for sheet in sheets) or any(hint.label == BACKGROUND for hint in hints)
-    none_skipped = len(hints) == sum(len(sheet.shapes) for sheet in sheets)
+    none_skipped = len(hints) == sum(len(sheet.shapes) + sheet.incomplete for sheet in sheets)
     return replace(
         blank,
         objects=tuple(objects.values()),
         tags=tags,
         background=negative(loose, width, height),
         ignore=union(ignored, height, width) if ignored else None,
-        known_empty=said_empty and none_skipped and not objects and not tags,
+        known_empty=(said_empty or reading.missing_as_empty) and none_skipped and not objects and not tags,
         split=next((sheet.split for sheet in sheets if sheet.split), None),
         user_id=next((sheet.user_id for sheet in sheets if sheet.user_id is not None), None),
     )

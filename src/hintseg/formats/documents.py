@@ -1,7 +1,8 @@
 """Parsing annotation files within stated limits. A file cannot run code, or expand entities."""
 
+import csv
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException, ElementTree
 
 from hintseg.errors import HintsegError
+from hintseg.hints import Point
 
 MAX_BYTES = 1 << 30
 MAX_DEPTH = 100
@@ -28,7 +30,7 @@ def understanding(path: Path, what: str) -> Iterator[None]:
         raise HintsegError(f"{path} is nested too deeply to be {what}. Export it again.") from None
     except DefusedXmlException:
         raise HintsegError(f"{path} declares XML entities, which are not read. Remove its DOCTYPE.") from None
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, ParseError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, ParseError, csv.Error) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
         raise HintsegError(f"{path} is not valid {what}: {cause}. Fix that, or export it again.") from None
 
@@ -63,3 +65,10 @@ def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
     """The size that a file gives for an image. Tools write nothing, 0 or -1 where they do not know it."""
     size = round(float(width or 0)), round(float(height or 0))
     return size if min(size) > 0 else None
+
+
+def pairs(numbers: Sequence[Any]) -> tuple[Point, ...]:
+    """Points from x, y, x, y, ..."""
+    if len(numbers) % 2:
+        raise ValueError("a polygon has an odd number of coordinates")
+    return tuple(zip(map(float, numbers[::2]), map(float, numbers[1::2]), strict=True))

@@ -37,11 +37,9 @@ def turned(points: Iterable[Point], degrees: float, pivot: Point) -> tuple[Point
     return tuple((px + (x - px) * cos - (y - py) * sin, py + (x - px) * sin + (y - py) * cos) for x, y in points)
 
 
-def around_ellipse(centre: Point, rx: float, ry: float, degrees: float = 0) -> tuple[Point, ...]:
-    """The corners of the upright box that holds an ellipse."""
-    (ax, ay), (bx, by) = turned([(rx, 0), (0, ry)], degrees, (0, 0))
-    (x, y), dx, dy = centre, math.hypot(ax, bx), math.hypot(ay, by)
-    return (x - dx, y - dy), (x + dx, y + dy)
+def ellipse(centre: Point, rx: float, ry: float) -> tuple[Point, ...]:
+    """Points around an upright ellipse."""
+    return tuple((centre[0] + rx * math.cos(a), centre[1] + ry * math.sin(a)) for a in np.arange(64) * math.pi / 32)
 
 
 def is_outline(line: Sequence[Point]) -> bool:
@@ -102,4 +100,7 @@ def paste(crop: Mask, left: int, top: int, width: int, height: int) -> Rle:
 def cut(mask: Rle) -> tuple[Mask, int, int]:
     """The mask's tight crop, with its left and top. An empty mask gives one empty pixel."""
     left, top, right, bottom = map(int, mask.box)
-    return mask.to_array()[top : max(bottom, 1), left : max(right, 1)], left, top
+    columns, runs = max(right - left, 1), mask.runs()
+    edges = runs.cumsum().clip(left * mask.height, (left + columns) * mask.height)
+    strip = np.repeat(np.arange(len(runs)) % 2 == 1, np.diff(edges, prepend=left * mask.height))
+    return strip.reshape(columns, mask.height).T[top : max(bottom, 1)], left, top

@@ -105,7 +105,7 @@ def _laid_over(image: Image.Image, layer: Image.Image) -> Image.Image:
 
 def _unit(size: Size) -> int:
     """A line width that suits a picture of this size."""
-    return max(1, round(max(size) / 300))
+    return max(1, round(max(size) / 280))
 
 
 def _mark(pen: ImageDraw.ImageDraw, marks: Marks, scale: NDArray[np.float64], unit: int, colour: int) -> None:

@@ -18,7 +18,7 @@ MEANINGS: dict[Outcome, str] = {
     "pending": "no mask yet",
     "failed": "the image could not be labelled",
 }
-"""In the order of review."""
+_AFTER_MASKS: dict[Outcome, float] = {"merged": 2, "pending": 3, "failed": 4}
 
 
 class Row(NamedTuple):
@@ -40,9 +40,9 @@ class Row(NamedTuple):
         return row._replace(confidence=round(label.confidence, 4), box=label.mask.box if label.mask.area else None)
 
     @property
-    def trust(self) -> tuple[int, float]:
-        """Sorts the most doubtful first."""
-        return list(MEANINGS).index(self.status), self.confidence or 0
+    def trust(self) -> float:
+        """Sorts the most doubtful first, and rows with nothing to review last."""
+        return _AFTER_MASKS.get(self.status, self.confidence or 0)
 
 
 @dataclass(frozen=True)

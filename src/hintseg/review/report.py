@@ -68,10 +68,9 @@ def write(run: Run) -> Path:
         data={
             "folder": FOLDER,
             "classes": list(zip(dataset.classes, cycle(drawing.CLASS_COLOURS))),
-            "statuses": list(MEANINGS),
-            "fields": Row._fields,
-            "labels": [vars(card) for card in cards],
-            "predictions": [vars(card) for card in predictions],
+            "fields": [*Row._fields, "trust"],
+            "labels": [_plain(card) for card in cards],
+            "predictions": [_plain(card) for card in predictions],
         },
     )
     path = run.report_folder / "index.html"
@@ -79,6 +78,11 @@ def write(run: Run) -> Path:
     files.write(path, page)
     pictures.remove_unused()
     return path
+
+
+def _plain(card: Card) -> dict[str, Any]:
+    """Rows are lists, which keeps a page with 100,000 of them small."""
+    return vars(card) | {"rows": [[*row, row.trust] for row in card.rows]}
 
 
 def _tally(hints: Counter[Any], masks: Counter[Any]) -> dict[str, dict[str, int]]:

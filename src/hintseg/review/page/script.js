@@ -111,11 +111,6 @@ const filters = $(".filters");
 const showLabels = gallery($("#labels"), labelCaption);
 const FILTERED = ["category", "kind", "status"];
 
-function moreDoubtful(first, second) {
-  const rank = (row) => data.statuses.indexOf(row.status);
-  return rank(first) - rank(second) || first.confidence - second.confidence;
-}
-
 function filter() {
   const wanted = FILTERED.map((field) => [field, filters.elements[field].value]).filter(([, value]) => value);
   const part = filters.elements.file.value.toLowerCase();
@@ -123,7 +118,7 @@ function filter() {
     .filter((card) => card.name.toLowerCase().includes(part))
     .map((card) => ({ card, rows: card.rows.filter((row) => wanted.every(([field, value]) => row[field] === value)) }))
     .filter((entry) => entry.rows.length)
-    .sort((first, second) => moreDoubtful(first.rows[0], second.rows[0]));
+    .sort((first, second) => first.rows[0].trust - second.rows[0].trust);
   const labels = entries.reduce((sum, entry) => sum + entry.rows.length, 0);
   $("output", filters).textContent = `${counted(labels, "label")} in ${counted(entries.length, "image")}`;
   showLabels(entries);

@@ -61,6 +61,12 @@ def test_scores_equal_the_usual_pycocotools_summary(tmp_path):
     assert [scores["ap"], scores["ap50"], scores["ap75"]] == pytest.approx(100 * scorer.stats[:3])
 
 
+def test_masks_that_cvat_calls_crowds_are_objects(tmp_path):
+    objects = [("a.jpg", "cat", square(10), {"iscrowd": 1, "attributes": {"occluded": False}})]
+    truth = document(tmp_path / "cvat.json", objects)
+    assert evaluate(truth, truth)["ap"] == pytest.approx(100)
+
+
 def test_no_predictions_score_zero(tmp_path, truth):
     assert evaluate(document(tmp_path / "p.json", []), truth)["ap"] == 0
 
@@ -72,6 +78,8 @@ def test_no_predictions_score_zero(tmp_path, truth):
         ([], {"width": 50}, r"a\.jpg has .*\(60, 50\)"),
         ([("a.jpg", "Katze", square(10), {})], {"classes": ("Katze",)}, "joined by name"),
         ([("a.jpg", "cat", [], {})], {}, "annotation 0 has no mask"),
+        ([("a.jpg", "cat", [[0, 0, 9e3, 0, 5, 5]], {})], {}, "far outside its image"),
+        ([("a.jpg", "cat", {"size": [60, 100], "counts": [5, 5]}, {})], {}, "do not add up"),
     ],
 )
 def test_files_that_do_not_fit_are_refused(tmp_path, truth, objects, changes, message):
@@ -82,7 +90,7 @@ def test_files_that_do_not_fit_are_refused(tmp_path, truth, objects, changes, me
 @pytest.mark.parametrize("content", ["{", "[]", "{}"])
 def test_other_files_are_refused(tmp_path, truth, content):
     (tmp_path / "p.json").write_text(content)
-    with pytest.raises(HintsegError, match=r"p\.json is not a COCO file"):
+    with pytest.raises(HintsegError, match=r"p\.json is not valid (JSON|COCO)"):
         evaluate(tmp_path / "p.json", truth)
 
 

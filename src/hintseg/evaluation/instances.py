@@ -1,7 +1,6 @@
 """Mask AP of one COCO file against another."""
 
 import io
-import json
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,8 @@ from pycocotools.cocoeval import COCOeval
 
 from hintseg.errors import HintsegError
 from hintseg.evaluation.pairing import pair
+from hintseg.formats import documents, runlengths
+from hintseg.formats.sheets import class_name
 from hintseg.masks import Rle
 
 
@@ -71,40 +72,36 @@ def _averages(precision: NDArray[np.float64]) -> dict[str, float]:
 
 
 def _read(path: Path) -> _Document:
-    try:
-        document = json.loads(path.read_bytes())
+    document = documents.load_json(path)
+    with documents.understanding(path, "COCO"):
         position = {image["id"]: index for index, image in enumerate(document["images"])}
+        names = [str(image["file_name"]) for image in document["images"]]
         sizes = [(int(image["height"]), int(image["width"])) for image in document["images"]]
-        classes = {category["id"]: str(category["name"]) for category in document["categories"]}
+        classes = {category["id"]: class_name(str(category["name"])) for category in document["categories"]}
         instances = [
             _Instance(
                 position[item["image_id"]],
                 classes[item["category_id"]],
                 _mask(item, *sizes[position[item["image_id"]]]),
                 float(item.get("score", 1)),
-                bool(item.get("iscrowd")),
+                bool(item.get("iscrowd")) and "occluded" not in (item.get("attributes") or ()),  # CVAT's are objects
             )
             for item in document["annotations"]
         ]
-        return _Document(
-            [str(image["file_name"]) for image in document["images"]], sizes, [*classes.values()], instances
-        )
-    except (ValueError, KeyError, TypeError) as error:
-        raise HintsegError(
-            f"{path} is not a COCO file of masks ({type(error).__name__}: {error}). "
-            "It needs images, categories, and annotations that each have a segmentation."
-        ) from None
+    return _Document(names, sizes, [*classes.values()], instances)
 
 
 def _mask(annotation: dict[str, Any], height: int, width: int) -> Rle:
-    shape = annotation["segmentation"]
-    if not shape:
-        raise ValueError(f"annotation {annotation.get('id')} has no mask")
-    if isinstance(shape, list):
-        return Rle.from_coco(coco.merge(coco.frPyObjects(shape, height, width)))
-    if isinstance(shape["counts"], list):
-        return Rle.from_runs(shape["counts"], height, width)
-    return Rle(height, width, shape["counts"])
+    """pycocotools fills the polygons, as it does for published figures."""
+    shape, name = annotation.get("segmentation") or [], f"annotation {annotation.get('id')}"
+    if isinstance(shape, dict):
+        return runlengths.from_coco(shape, width, height)
+    polygons = [part for part in shape if len(part) >= 6]
+    if not polygons:
+        raise ValueError(f"{name} has no mask")
+    if not all(abs(number) < 4 * max(height, width) for part in polygons for number in part):
+        raise ValueError(f"{name} lies far outside its image")
+    return Rle.from_coco(coco.merge(coco.frPyObjects(polygons, height, width)))
 
 
 def _indexed(document: _Document, order: list[int], classes: list[str]) -> COCO:

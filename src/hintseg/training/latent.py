@@ -18,7 +18,7 @@ _KINDS = "prompt_encoder.point_embed."
 
 
 class Latents(NamedTuple):
-    """(n, 3, channels) tokens for a point and a box's two corners, and (n, 3) weights: a prompt's real tokens share 1."""
+    """(n, 3, channels) tokens for a point and a box's two corners, and (n, 3) weights that the real ones share."""
 
     tokens: Tensor
     weights: Tensor

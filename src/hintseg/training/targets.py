@@ -55,10 +55,10 @@ def instance_targets(example: Example, classes: list[str], side: int, candidates
     valid = _valid(example, [mask for _, mask in trained], side)
     labels, drawn, prompts = [], [], []
     for label, mask in trained:
-        views = {item: _draw(item, example, side) for item in {mask, *_chosen(label, mask, candidates)}}
+        views = {item: _draw(item, example, side) for item in {mask, *chosen_masks(label, mask, candidates)}}
         seen = {item for item, view in views.items() if (view * valid).any()}
         # An empty candidate would win every comparison once the network learnt to predict nothing.
-        choices = [views[item] for item in _chosen(label, mask, candidates) if item in seen]
+        choices = [views[item] for item in chosen_masks(label, mask, candidates) if item in seen]
         if choices and mask in seen:
             labels.append(label)
             drawn.append(choices)
@@ -81,7 +81,8 @@ def instance_targets(example: Example, classes: list[str], side: int, candidates
     )
 
 
-def _chosen(label: Label, mask: Rle, candidates: Choice) -> tuple[Rle, ...]:
+def chosen_masks(label: Label, mask: Rle, candidates: Choice) -> tuple[Rle, ...]:
+    """The masks that training may choose from, for a label whose own is `mask`."""
     if candidates == "label" or not label.candidates:
         return (mask,)
     return label.candidates if candidates == "best" else (label.candidates[candidates],)

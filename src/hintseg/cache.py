@@ -18,6 +18,11 @@ class TensorCache:
         self._folder = folder
         self._room = gigabytes * 1e9 - sum(path.stat().st_size for path in folder.glob("*.safetensors"))
 
+    @property
+    def has_room(self) -> bool:
+        """Whether a batch of entries would still fit."""
+        return self._room > 2e8
+
     def get(self, key: str) -> list[Tensor] | None:
         try:
             stored = load((self._folder / f"{key}.safetensors").read_bytes())

@@ -91,6 +91,11 @@ class Sample:
         return {*self.tags, *(item.category for item in self.objects)}
 
     @property
+    def needs_sam(self) -> bool:
+        """Whether any hint is short of a finished mask."""
+        return bool(self.unlocated) or any(item.mask is None for item in self.objects)
+
+    @property
     def unlocated(self) -> list[str]:
         """The tagged classes that no other hint locates."""
         return sorted(set(self.tags) - {item.category for item in self.objects})

@@ -33,12 +33,16 @@ class Label:
 
 @dataclass(frozen=True, slots=True)
 class ImageLabels:
-    """One image's labels. `key` fingerprints all that they depend on. `error` says why an image has none."""
+    """One image's labels. `error` says why an image has none.
+
+    `key` fingerprints all that they depend on, and `source` just the image and its hints.
+    """
 
     name: str
     labels: tuple[Label, ...] = ()
     key: str = ""
     error: str = ""
+    source: str = ""
 
     @property
     def masks(self) -> list[Rle]:

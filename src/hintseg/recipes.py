@@ -149,7 +149,19 @@ def resolve(recipe: str, task: Task, overrides: Mapping[str, Any] | None = None)
     """A recipe's settings for a task. Overrides are nested, or have dotted names."""
     if task not in tasks_of(recipe):
         raise HintsegError(f"Recipe {recipe} has no task {task!r}. Choose one of: {', '.join(tasks_of(recipe))}.")
-    return override(override(Settings(), RECIPES[recipe][task]), overrides or {})
+    return check(override(override(Settings(), RECIPES[recipe][task]), overrides or {}), task)
+
+
+def check(settings: Settings, task: Task) -> Settings:
+    """Refuse settings that do not go together, before any work is done."""
+    model = settings.model
+    if model.network == ("mask2former" if task == "binary" else "refiner"):
+        raise HintsegError(f"model.network={model.network} cannot do the {task} task. Change it, or --task.")
+    if model.checkpoint and model.network != "mask2former":
+        raise HintsegError(
+            "model.checkpoint is for Mask2Former. Add --set model.network=mask2former, or --recipe wish."
+        )
+    return settings
 
 
 def override(settings: Settings, overrides: Mapping[str, Any]) -> Settings:

@@ -19,7 +19,7 @@ from hintseg.training.examples import Example, stack_images
 
 @dataclass(frozen=True)
 class Job:
-    """One training job. `samples` are the images that it trains on."""
+    """One training job. `samples` are the images that it trains on, and `revision` is the pretrained backbone's."""
 
     run: Run
     samples: list[Sample]
@@ -28,6 +28,7 @@ class Job:
     device: torch.device
     steps: int
     cache: TensorCache
+    revision: str = ""
 
 
 class Objective(nn.Module):
@@ -58,12 +59,13 @@ class Objective(nn.Module):
         """After training: the complete labels of each image whose pending tags training has resolved."""
         return iter(())
 
-    def frozen_features(self, examples: list[Example], encoder: str) -> Tensor:
+    def frozen_features(self, examples: list[Example]) -> Tensor:
         """The output of the backbone's frozen part, from the cache where views repeat."""
         backbone, device = self.network.backbone, self.job.device
         if not self.job.settings.training.cached_views:
             return backbone.frozen(stack_images(examples, device))
         features = []
+        encoder = f"{self.job.revision} {backbone.first_tuned} {backbone.taps}"
         for example in examples:
             key = hashlib.sha1(encoder.encode() + example.image.numpy().tobytes()).hexdigest()
             if (held := self.job.cache.get(key)) is None:

@@ -1,0 +1,134 @@
+"""The frozen encoders behind the run's cache: each view of an image goes through each of them once."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import torch
+from accelerate.utils import find_executable_batch_size
+from PIL import Image
+from torch import Tensor
+
+from hintseg import devices, images, pretrained
+from hintseg.cache import TensorCache
+from hintseg.hints import Sample
+from hintseg.labelling.sam import Embedding, Sam
+from hintseg.labelling.views import View
+from hintseg.masks import Box
+from hintseg.models.backbones import Transformer, to_tensor
+from hintseg.rasters import WHOLE
+from hintseg.recipes import LabellingSettings
+from hintseg.runs import fingerprint
+
+
+def file_digest(path: Path) -> str:
+    """A fingerprint of a file's content; empty if it cannot be read, which loading it will then report."""
+    with suppress(OSError), path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha1").hexdigest()
+    return ""
+
+
+def sample_key(sample: Sample, digest: str) -> str:
+    """A fingerprint of an image and its hints, wherever the file lies."""
+    return fingerprint(digest, sample.name, sample.objects, sample.tags, sample.background, sample.ignore)
+
+
+class Picture:
+    """A sample's image, decoded at most once, and only if an encoder needs it. `digest` fingerprints its file."""
+
+    def __init__(self, sample: Sample, digest: str) -> None:
+        self.sample, self.digest = sample, digest
+        self._image: Image.Image | None = None
+
+    @property
+    def image(self) -> Image.Image:
+        self._image = self._image or images.load(self.sample.path)
+        return self._image
+
+    def crop(self, window: Box) -> Image.Image:
+        if window == WHOLE:
+            return self.image
+        left, top, right, bottom = (edge * side for edge, side in zip(window, self.image.size * 2, strict=True))
+        size = max(round(right - left), 1), max(round(bottom - top), 1)
+        return self.image.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom))
+
+
+class Encoders:
+    def __init__(self, settings: LabellingSettings, device: torch.device, cache: TensorCache) -> None:
+        self.settings, self.device, self.cache = settings, device, cache
+        self.sam = Sam(settings.sam, settings.sam_size, device)
+        self.revisions = {settings.sam: self.sam.weights.revision}
+        if settings.method == "learned":
+            self.revisions[settings.features] = pretrained.fetch(settings.features).revision
+
+    @cached_property
+    def _vit(self) -> Transformer:
+        return Transformer(self.settings.features, {}, self.settings.features_size).to(self.device).eval()
+
+    def embeddings(self, requests: Sequence[tuple[Picture, Box, View]]) -> list[Embedding]:
+        """SAM's embedding of each view of a window of a picture."""
+        model = self.sam.weights.revision, self.sam.size
+        return self._cached(
+            [fingerprint(model, picture.digest, window, view) for picture, window, view in requests],
+            lambda missing: self.sam.encode(
+                [requests[i][2].image(requests[i][0].crop(requests[i][1])) for i in missing]
+            ),
+        )
+
+    def embedding(self, picture: Picture, window: Box = WHOLE) -> Embedding:
+        return self.embeddings([(picture, window, View())])[0]
+
+    def features(self, pictures: Sequence[Picture]) -> list[Tensor]:
+        """The appearance features of each picture: (channels, side, side), on the CPU."""
+        size = self.settings.features_size
+
+        def encode(missing: list[int]) -> list[list[Tensor]]:
+            pixels = torch.stack([to_tensor(pictures[i].image, (size, size)) for i in missing]).to(self.device)
+            with torch.no_grad(), devices.fast_precision(self.device):
+                return [[features.half()] for features in self._vit(pixels)]
+
+        keys = [fingerprint(self.revisions[self.settings.features], size, picture.digest) for picture in pictures]
+        return [features.cpu() for (features,) in self._cached(keys, encode)]
+
+    def prepared(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
+        """Yield the pictures. For a GPU, decode the next ones in threads, and fill the cache a batch at a time."""
+        if self.batch == 1:  # on a CPU the encoders already keep every core busy
+            yield from pictures
+            return
+
+        def readable(picture: Picture) -> bool:
+            with suppress(images.ImageError):
+                return bool(picture.image) and picture.sample.needs_sam
+            return False
+
+        stream = iter(pictures)
+        with ThreadPoolExecutor(self.batch) as pool:
+            coming = [(picture, pool.submit(readable, picture)) for picture in islice(stream, self.batch)]
+            while group := coming:
+                coming = [(picture, pool.submit(readable, picture)) for picture in islice(stream, self.batch)]
+                if self.cache.has_room and (self.settings.method == "learned" or self.settings.views == 1):
+                    ready = [picture for picture, decoded in group if decoded.result()]
+                    self.embeddings([(picture, WHOLE, View()) for picture in ready])
+                    self.features(ready if self.settings.method == "learned" else [])
+                yield from (picture for picture, _ in group)
+
+    @property
+    def batch(self) -> int:
+        """Images per encoder call. A CPU is fastest with one."""
+        return 8 if self.device.type == "cuda" else 1
+
+    def _cached(self, keys: list[str], encode: Callable[[list[int]], list[list[Tensor]]]) -> list[list[Tensor]]:
+        results = {index: held for index, key in enumerate(keys) if (held := self.cache.get(key)) is not None}
+
+        def fill(batch: int) -> None:
+            while missing := [index for index in range(len(keys)) if index not in results][:batch]:
+                for index, tensors in zip(missing, encode(missing), strict=True):
+                    results[index] = tensors
+                    self.cache.put(keys[index], tensors)
+
+        find_executable_batch_size(fill, self.batch)()
+        return [results[index] for index in range(len(keys))]

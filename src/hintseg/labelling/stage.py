@@ -1,0 +1,88 @@
+"""Labels a whole run: only the images whose result could have changed, shared out among the processes."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import torch
+from accelerate import PartialState
+
+from hintseg import devices, images
+from hintseg.cache import TensorCache
+from hintseg.hints import Dataset, Sample, Task
+from hintseg.labelling import top
+from hintseg.labelling.encoders import Encoders, Picture, file_digest, sample_key
+from hintseg.labelling.outcomes import Outcome, merge_repeats
+from hintseg.labels import ImageLabels, Label
+from hintseg.progress import duration, say, track
+from hintseg.recipes import Settings
+from hintseg.runs import Run, fingerprint
+
+
+def label_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device: torch.device) -> dict[str, str]:
+    """Bring the run's labels up to date. Returns the revisions of the pretrained models."""
+    state = PartialState()
+    encoders = Encoders(settings.labelling, device, TensorCache(run.cache_folder, settings.cache_gb))
+    samples = [sample for sample in dataset.samples if sample.labelled]
+    with ThreadPoolExecutor() as pool:
+        digests = dict(
+            zip((sample.name for sample in samples), pool.map(file_digest, (s.path for s in samples)), strict=True)
+        )
+    method = fingerprint(settings.labelling, settings.seed, task, encoders.revisions)
+    sources = {sample.name: sample_key(sample, digests[sample.name]) for sample in samples}
+    own = {s.name: fingerprint(method, sources[s.name]) for s in samples}
+
+    learned = settings.labelling.method == "learned"
+    if learned:
+        from hintseg.labelling import appearance, choice
+
+        teachers = appearance.teachers(samples, settings.seed)
+        fit_key = fingerprint(list(dataset.classes), [own[sample.name] for sample in teachers])
+        own = {s.name: fingerprint(own[s.name], fit_key) if s.needs_sam else own[s.name] for s in samples}
+    stale = [sample for sample in samples if (held := run.labels(sample.name)) is None or held.key != own[sample.name]]
+    state.wait_for_everyone()
+    if len(stale) < len(samples):
+        say(f"{len(samples) - len(stale)} of {len(samples)} images are already labelled.")
+
+    def pictures(chosen: list[Sample], what: str) -> Iterator[Picture]:
+        return track(encoders.prepared(Picture(sample, digests[sample.name]) for sample in chosen), what, len(chosen))
+
+    def mine(chosen: list[Sample]) -> list[Sample]:
+        return chosen[state.process_index :: state.num_processes]
+
+    choose: Callable[[Picture], Outcome] = partial(top.label_image, encoders=encoders, settings=settings, task=task)
+    if count := sum(sample.needs_sam for sample in stale):
+        passes = 2 if learned else settings.labelling.views if settings.labelling.fusion else 1
+        seconds = devices.seconds_for(encoders.sam.operations * passes * count / state.num_processes, device)
+        say(f"Labelling {count} images on {device} will take roughly {duration(seconds)}, or less from the cache.")
+    if count and learned:
+        if state.num_processes > 1:  # share out the encoding; each process then fits the same model from the cache
+            for _ in pictures(mine(teachers), "Encoding"):
+                pass
+            state.wait_for_everyone()
+        model = appearance.fit(pictures(teachers, "Learning from the hints"), dataset, encoders, settings, task)
+        choose = partial(choice.label_image, encoders=encoders, model=model, settings=settings, task=task)
+
+    for picture in pictures(mine(stale), "Labelling"):
+        sample = picture.sample
+        try:
+            if not sample.needs_sam:
+                picture.image.load()  # an image that cannot be decoded must not reach training
+            outcome = choose(picture) if sample.needs_sam else Outcome([])
+        except images.ImageError as error:
+            say(f"Skipped: {error}")
+            run.save_labels(ImageLabels(sample.name, error=str(error)))
+            continue
+        finished = [Label(i.id, i.category, "mask", i.mask, 1, user_id=i.user_id) for i in sample.objects if i.mask]
+        order = {item.id: place for place, item in enumerate(sample.objects)}
+        labels = sorted(finished + outcome.labels, key=lambda label: order.get(label.id, len(order)))
+        labels = merge_repeats(labels, sample.objects)
+        run.save_labels(
+            ImageLabels(sample.name, tuple(labels), own[sample.name], source=sources[sample.name]), outcome.fused_map
+        )
+    if state.is_main_process:
+        for sample in dataset.samples:
+            if not sample.labelled:
+                run.drop_labels(sample.name)
+    state.wait_for_everyone()
+    return encoders.revisions

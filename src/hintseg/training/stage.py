@@ -1,0 +1,131 @@
+"""Trains a run's model: which images, for how long, and what is kept."""
+
+import math
+import random
+from contextlib import suppress
+from dataclasses import replace
+
+import torch
+from accelerate import PartialState
+
+from hintseg import images, pretrained
+from hintseg.cache import TensorCache
+from hintseg.errors import HintsegError
+from hintseg.hints import Dataset, Sample, Task
+from hintseg.labelling.encoders import file_digest, sample_key
+from hintseg.models import store
+from hintseg.models.spec import Spec
+from hintseg.prediction import Model
+from hintseg.progress import say
+from hintseg.recipes import Settings
+from hintseg.runs import Run, fingerprint
+from hintseg.training.loop import Loop
+from hintseg.training.objective import Job, Objective
+
+PREVIEWS = 24
+
+
+def split(samples: list[Sample], settings: Settings) -> tuple[list[Sample], list[Sample]]:
+    """The images to train on, and those to show predictions on.
+
+    The user's own splits and unlabelled images serve for showing. Failing those, a large enough dataset gives up a few.
+    """
+    training = [sample for sample in samples if sample.labelled and sample.split not in ("val", "test")]
+    if len(training) == len(samples):
+        spare = [sample for sample in training if not any(item.corrected for item in sample.objects)]
+        random.Random(0).shuffle(spare)
+        for sample in spare[: min(settings.training.hold_back, len(samples) // 50)]:
+            if all(sum(category in other.present for other in training) > 10 for category in sample.present):
+                training.remove(sample)
+    names = {sample.name for sample in training}
+    return training, [sample for sample in samples if sample.name not in names]
+
+
+def count_steps(count: int, settings: Settings, task: Task) -> int:
+    """Unless epochs are set, the number of examples seen grows with the root of the number of images."""
+    epochs = settings.training.epochs or max((240 if task == "binary" else 400) / math.sqrt(count), 4)
+    return math.ceil(epochs * count / settings.training.batch)
+
+
+def train_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device: torch.device) -> dict[str, str]:
+    """Train, unless the stored model already came from these labels and settings. Returns the backbone's revision."""
+    state = PartialState()
+    usable, keys = _usable(run, dataset)
+    training, shown = split(usable, settings)
+    if not any(sample.present for sample in training):
+        raise HintsegError("No training image has an object. Add hints to images outside the val and test splits.")
+    source = settings.model.checkpoint or settings.model.backbone
+    revision = pretrained.fetch(source).revision
+    steps = count_steps(len(training), settings, task)
+    key = fingerprint(
+        settings.model,
+        settings.training,
+        settings.seed,
+        dataset.classes,
+        revision,
+        steps,
+        [keys[s.name] for s in training],
+    )
+    current = store.describe(run)
+    state.wait_for_everyone()
+    if current and current.key == key:
+        say("The model is already trained on these labels and settings.")
+        return {source: revision}
+
+    say(f"Training on {len(training)} images for {steps} steps of {settings.training.batch}, on {device}.")
+    torch.manual_seed(settings.seed)
+    spec = Spec(task, dataset.classes, settings.model)
+    job = Job(run, training, spec, settings, device, steps, TensorCache(run.cache_folder, settings.cache_gb), revision)
+    objective = _objective(job)
+    history = Loop(objective, key).run()
+    found = list(objective.found_labels())
+    if state.is_main_process:
+        for labels in found:
+            run.save_labels(replace(labels, source=(run.labels(labels.name) or labels).source))
+        model, previews = Model(objective.network, spec, device), []
+        for sample in shown[:: math.ceil(len(shown) / PREVIEWS) or 1]:
+            previews.append(replace(model.predict(sample.path).confident(), name=sample.name))
+        run.save_results(history, previews)
+        store.save(run, objective.network, store.Trained(spec, key))
+        with suppress(OSError):
+            run.checkpoint_file.unlink()
+            run.checkpoint_file.parent.rmdir()
+    state.wait_for_everyone()
+    return {source: revision}
+
+
+def _usable(run: Run, dataset: Dataset) -> tuple[list[Sample], dict[str, str]]:
+    """The samples whose images are there and unchanged since labelling, and the keys of their labels."""
+    usable, keys = [], {}
+    for sample in dataset.samples:
+        labels = run.labels(sample.name)
+        try:
+            if labels and labels.error:
+                raise images.ImageError(labels.error)
+            if not sample.labelled or not (digest := file_digest(sample.path)):
+                images.load(sample.path, at_least=64)
+            elif labels is None or labels.source != sample_key(sample, digest):
+                raise HintsegError(f"{sample.name} is not labelled, or has changed since. Run `hintseg label` again.")
+        except images.ImageError as error:
+            say(f"Skipped: {error}")
+            continue
+        usable.append(sample)
+        keys[sample.name] = labels.key if labels else ""
+    if not usable:
+        raise HintsegError(f"No image of {run.path} can be read. If they have moved, give their folder with --images.")
+    return usable, keys
+
+
+def _objective(job: Job) -> Objective:
+    network = store.build(job.spec)
+    if job.spec.task == "binary":
+        from hintseg.training.binary import BinaryObjective
+
+        return BinaryObjective(network, job)
+    if job.spec.settings.network == "dense":
+        from hintseg.training.instance import InstanceObjective
+
+        return InstanceObjective(network, job)
+    from hintseg.training.wish import WishObjective
+
+    return WishObjective(network, job)

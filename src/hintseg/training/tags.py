@@ -1,9 +1,7 @@
 """The objects that WISH finds from tags. They move as the class maps learn, so training finds them again and again."""
 
-import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
 
 import torch
 from accelerate import PartialState
@@ -11,14 +9,13 @@ from accelerate.utils import gather_object
 from PIL import Image
 from torch import Tensor
 
-from hintseg import images
 from hintseg.hints import HintedObject, Marks, Point, Sample
+from hintseg.labelling.encoders import Encoders, Picture, file_digest
 from hintseg.labelling.peaks import find_peaks, merge_peaks
 from hintseg.labelling.prompts import from_hints
-from hintseg.labelling.sam import Candidates, Embedding, Sam
+from hintseg.labelling.sam import Candidates
 from hintseg.labels import ImageLabels, Label
 from hintseg.rasters import to_rle
-from hintseg.runs import fingerprint
 from hintseg.training.objective import Job
 
 Peaks = dict[str, list[Point]]
@@ -33,6 +30,7 @@ class TagObjects:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.samples = [sample for sample in job.samples if self.sought(sample)]
+        self.encoders = Encoders(job.settings.labelling, job.device, job.cache)
         self.found: dict[str, list[Label]] = {}
 
     def sought(self, sample: Sample) -> list[str]:
@@ -45,7 +43,7 @@ class TagObjects:
         return replace(stored, labels=(*(label for label in stored.labels if label.category not in sought), *found))
 
     def refresh(self, class_maps: ClassMaps) -> None:
-        self._update(lambda sample: self.find(sample, class_maps))
+        self._update(lambda picture: self.find(picture, class_maps))
 
     def peaks(self) -> dict[str, Peaks]:
         """All that `restore` needs to make `found` again."""
@@ -57,21 +55,17 @@ class TagObjects:
 
     def restore(self, peaks: dict[str, Peaks]) -> None:
         if peaks:
-            self._update(lambda sample: self._labels(sample, self.image(sample), peaks[sample.name]))
+            self._update(lambda picture: self._labels(picture, peaks[picture.sample.name]))
 
-    def _update(self, labels_of: Callable[[Sample], list[Label]]) -> None:
+    def _update(self, labels_of: Callable[[Picture], list[Label]]) -> None:
         """Processes share the images out, and each ends with the labels of all."""
         state = PartialState()
         share = self.samples[state.process_index :: state.num_processes]
-        self.found = dict(gather_object([(sample.name, labels_of(sample)) for sample in share]))
+        self.found = dict(gather_object([(sample.name, labels_of(picture_of(sample))) for sample in share]))
 
-    def image(self, sample: Sample) -> Image.Image:
-        return images.load(sample.path, at_least=max(self._sam.size, self.job.spec.settings.size))
-
-    def find(self, sample: Sample, class_maps: ClassMaps) -> list[Label]:
+    def find(self, picture: Picture, class_maps: ClassMaps) -> list[Label]:
         """A label for each object of the image's sought classes, with SAM's top-scored mask and its candidates."""
-        image = self.image(sample)
-        maps = class_maps(image).float().cpu()
+        sample, maps = picture.sample, class_maps(picture.image).cpu()
         if sample.ignore:
             maps[:, torch.from_numpy(sample.ignore.resized(maps.shape[1]))] = maps.min()
         by_class = dict(zip(self.job.spec.classes, maps, strict=True))
@@ -80,32 +74,23 @@ class TagObjects:
             name: [(x * sample.width, y * sample.height) for x, y in find_peaks(by_class[name], threshold)]
             for name in self.sought(sample)
         }
-        return self._labels(sample, image, peaks)
+        return self._labels(picture, peaks)
 
-    def _labels(self, sample: Sample, image: Image.Image, peaks: Peaks) -> list[Label]:
-        embedding = self._embedding(image)
+    def _labels(self, picture: Picture, peaks: Peaks) -> list[Label]:
+        sample, embedding = picture.sample, self.encoders.embedding(picture)
         labels = []
         for category, points in peaks.items():
             clicks = [HintedObject("", category, Marks(((x, y),))) for x, y in points]
-            proposed = [self._sam.decode(embedding, from_hints(click, sample)) for click in clicks]
+            proposed = [self.encoders.sam.decode(embedding, from_hints(click, sample)) for click in clicks]
             kept = merge_peaks(proposed, self.job.settings.labelling.merge_iou)
             made = [_label(clicks[index], proposed[index], sample) for index in kept]
             filled = [label for label in made if label.mask and label.mask.area]
             labels += [replace(label, id=f"tag-{category}-{number}") for number, label in enumerate(filled)]
         return labels
 
-    @cached_property
-    def _sam(self) -> Sam:
-        return Sam(self.job.settings.labelling.sam, self.job.settings.labelling.sam_size, self.job.device)
 
-    def _embedding(self, image: Image.Image) -> Embedding:
-        key = fingerprint(
-            self._sam.weights.revision, self._sam.size, image.size, hashlib.sha1(image.tobytes()).hexdigest()
-        )
-        if (embedding := self.job.cache.get(key)) is None:
-            [embedding] = self._sam.encode([image])
-            self.job.cache.put(key, embedding)
-        return embedding
+def picture_of(sample: Sample) -> Picture:
+    return Picture(sample, file_digest(sample.path))
 
 
 def _label(click: HintedObject, proposed: Candidates, sample: Sample) -> Label:

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from hintseg import devices
 from hintseg.errors import HintsegError
+from hintseg.labelling.outcomes import DOUBTFUL
 from hintseg.labels import ImageLabels, Label
 from hintseg.masks import ious
 from hintseg.models.backbones import to_tensor
@@ -25,12 +26,10 @@ from hintseg.training.losses import cam_loss, matched_mask_distance, self_loss
 from hintseg.training.matching import Match, Predicted, Wanted, match
 from hintseg.training.objective import Job, Objective
 from hintseg.training.sampling import CellSampler
-from hintseg.training.tags import TagObjects
+from hintseg.training.tags import TagObjects, picture_of
 from hintseg.training.targets import InstanceTargets, chosen_masks, instance_targets
 
 NO_OBJECT_WEIGHT = 0.1
-TRUSTED = 0.5
-"""A tag's object is flagged below this confidence."""
 
 
 class WishObjective(Objective):
@@ -124,11 +123,12 @@ class WishObjective(Objective):
         self.eval()
         for sample in filter(self.tags.sought, self.job.run.dataset().samples):
             stored = self.job.run.labels(sample.name)
-            if stored is None or stored.error:
+            picture = picture_of(sample)
+            if stored is None or stored.error or not picture.digest:
                 continue
             with devices.fast_precision(self.job.device):
-                instances = self.network(self._pixels(self.tags.image(sample)))
-            found = [self._judged(label, instances) for label in self.tags.find(sample, self._class_maps)]
+                instances = self.network(self._pixels(picture.image))
+            found = [self._judged(label, instances) for label in self.tags.find(picture, self._class_maps)]
             reason = "No object was found for this tag. Click one, or remove the tag."
             found += [
                 Label(f"tag-{name}-0", name, "tag", None, 0, "rejected", reason)
@@ -143,8 +143,9 @@ class WishObjective(Objective):
         same = instances.classes == self.classes.index(label.category)
         predicted = [to_rle(logits, label.mask.width, label.mask.height) for logits in instances.masks[same]]
         agreement = (ious(options, predicted) * instances.scores[same].cpu().numpy()).max(axis=1, initial=0)
-        mask, confidence = options[agreement.argmax()] if agreement.any() else label.mask, float(agreement.max())
-        if confidence >= TRUSTED:
+        mask = options[agreement.argmax()] if agreement.any() else label.mask
+        confidence = round(float(agreement.max()), 4)
+        if confidence >= DOUBTFUL:
             return replace(label, mask=mask, confidence=confidence)
         reason = "The model is unsure of this object, which was found from a tag."
         return replace(label, mask=mask, confidence=confidence, status="flagged", reason=reason)

@@ -62,7 +62,7 @@ def _sheets(document: dict[str, Any], path: Path, top: Path) -> dict[str, Sheet]
         folders = (*filter(Path.is_dir, named), *folders)
     within = path.parent.relative_to(top)
     ours = files.SIGNATURE in str(document.get("info"))
-    sheets = {}
+    sheets: dict[str, Sheet] = {}
     for image in document["images"]:
         name = str(image["file_name"])
         sheet = Sheet(path, name, folders, empty=ours, user_id=_whole(image["id"]))

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from hintseg.formats import geometry
 from hintseg.formats.assembly import Hint, as_object, grouped, hints_of, region
-from hintseg.formats.sheets import IGNORE, Reading, Sheet, Stamp, fingerprint
+from hintseg.formats.sheets import HIDDEN, IGNORE, Reading, Sheet, Stamp, fingerprint
 from hintseg.hints import BACKGROUND, Correction, HintedObject, Marks, Point, Sample
 from hintseg.masks import Box, Rle, ious, union
 
@@ -14,69 +14,83 @@ SAME_SPOT = 3
 """A new click overrules an older one of the opposite sign that is within this many pixels."""
 
 
+@dataclass
+class _Shown:
+    """An exported object as it came back: its class and mask now, and the hints that the user added to it."""
+
+    stamp: Stamp
+    category: str
+    mask: Rle | None
+    added: list[Hint]
+
+    def touches(self, covered: Rle) -> bool:
+        return self.mask is not None and bool(ious([self.mask], [covered]).any())
+
+
 def changes_in(sheet: Sheet, sample: Sample, reading: Reading) -> list[Correction]:
     """What the user added to an exported sheet. A mask that is as it was exported adds nothing."""
     size = sample.width, sample.height
     hints = [hint for hint in hints_of([sheet], *size, reading) if not hint.is_tag and hint.label != IGNORE]
-    shown = [stamp for stamp in sheet.stamps if stamp.group != -1]
-    added: dict[Stamp, list[Hint]] = {stamp: [] for stamp in shown}
-    masks: dict[Stamp, Rle] = {}
-    classes = {stamp: stamp.category for stamp in shown}
-    for stamp in shown:
-        own = [hint for hint in hints if hint.group == (0, stamp.group)]
-        added[stamp], untouched = _without_export(own, stamp, sample)
-        if drawn := untouched or [hint for hint in own if hint.mask and hint.label != BACKGROUND]:
-            masks[stamp] = union([hint.mask for hint in drawn if hint.mask], sample.height, sample.width)
-            classes[stamp] = drawn[0].label
-    groups = {(0, stamp.group) for stamp in shown}
+    shown = [_as_returned(stamp, hints, sample) for stamp in sheet.stamps if stamp.group != HIDDEN]
+    groups = {(0, item.stamp.group) for item in shown}
     strays, against = grouped(hint for hint in hints if hint.group not in groups)
-    new = []
-    for stray in strays:
-        if owner := _owner(stray[0], [stamp for stamp in shown if classes[stamp] == stray[0].label], masks, sample):
-            added[owner] += stray
+    changes = []
+    for first, *rest in strays:
+        covered, peers = region(first, *size), [item for item in shown if item.category == first.label]
+        if first.group is not None:  # a new group is a new object, unless it stands in for a deleted mask
+            peers = [item for item in peers if item.mask is None]
+        if owner := _region_owner(covered, peers) if first.is_region else _click_owner(first, covered, peers):
+            owner.added += [first, *rest]
         else:
-            new.append(replace(as_object(stray, *size), corrected=True))
+            changes.append(replace(as_object([first, *rest], *size), corrected=True))
     for hint in against:
-        touched = [stamp for stamp in masks if ious([masks[stamp]], [region(hint, *size)]).any()]
-        for stamp in touched or shown:
-            added[stamp].append(hint)
-    for stamp in shown:
-        if added[stamp] or classes[stamp] != stamp.category:
-            change = as_object(added[stamp], *size) if added[stamp] else HintedObject("", "")
-            new.append(replace(change, id=stamp.id, category=classes[stamp], corrected=True))
-        elif stamp.check and stamp not in masks:
+        covered = region(hint, *size)
+        for item in [item for item in shown if item.touches(covered)] or shown:
+            item.added.append(hint)
+    for item in shown:
+        if item.added or item.category != item.stamp.category:
+            change = as_object(item.added, *size) if item.added else HintedObject("", "")
+            changes.append(replace(change, id=item.stamp.id, category=item.category, corrected=True))
+        elif item.stamp.check and item.mask is None:
             reading.count("Deleted masks, which change nothing (to remove one, label it `background`)", sheet.origin)
     turn = max((stamp.turn for stamp in sheet.stamps), default=1)
-    found = [Correction(sample.name, 0, item) for item in _found_from_tags(sheet.stamps, new)]
-    return found + [Correction(sample.name, turn, item) for item in new]
+    found = [Correction(sample.name, 0, item) for item in _found_from_tags(sheet.stamps, changes)]
+    return found + [Correction(sample.name, turn, item) for item in changes]
 
 
-def _without_export(own: list[Hint], stamp: Stamp, sample: Sample) -> tuple[list[Hint], list[Hint]]:
-    """An object's hints less its exported mask, and the pieces of that mask if it is untouched."""
-    pieces = [hint for hint in own if hint.mask is not None]
-    for drawn in ([hint for hint in pieces if hint.label != BACKGROUND], pieces):
-        if fingerprint(union([hint.mask for hint in drawn if hint.mask], sample.height, sample.width)) == stamp.check:
-            return [hint for hint in own if all(hint is not piece for piece in drawn)], drawn
-    return own, []
+def _as_returned(stamp: Stamp, hints: list[Hint], sample: Sample) -> _Shown:
+    own = [hint for hint in hints if hint.group == (0, stamp.group)]
+    masked = [hint for hint in own if hint.mask is not None]
+    if not masked:
+        return _Shown(stamp, stamp.category, None, own)
+    pieces = [hint for hint in masked if hint.label != BACKGROUND] or masked
+    mask = union([hint.mask for hint in pieces if hint.mask], sample.height, sample.width)
+    if fingerprint(mask) == stamp.check:
+        return _Shown(stamp, pieces[0].label, mask, [hint for hint in own if hint not in pieces])
+    return _Shown(stamp, stamp.category if pieces[0].label == BACKGROUND else pieces[0].label, mask, own)
 
 
-def _owner(hint: Hint, stamps: list[Stamp], masks: dict[Stamp, Rle], sample: Sample) -> Stamp | None:
-    """The exported object that an ungrouped hint is about, or None if it marks a new one."""
-    covered = region(hint, sample.width, sample.height)
-    if hint.is_region:
-        if hint.group is not None:
-            return None
-        shares = {stamp: _overlap(stamp.box, covered.box) for stamp in stamps}
-        near = [stamp for stamp in stamps if shares[stamp][0] >= 0.5 or (stamp not in masks and shares[stamp][0])]
-        # A mask drawn in a new place beside an exported one that is still there is no redrawing of it.
-        near = [stamp for stamp in near if hint.box or stamp not in masks or shares[stamp][1] >= 0.25]
-        return max(near, key=lambda stamp: (stamp not in masks, shares[stamp][1]), default=None)
-    inside = [stamp for stamp in stamps if stamp in masks and ious([masks[stamp]], [covered]).any()]
-    if inside:
-        return min(inside, key=lambda stamp: masks[stamp].area)
-    gaps = {stamp: min(_gap(stamp.box, point) for point in hint.marks.pixels) for stamp in stamps}
-    near = [stamp for stamp in stamps if gaps[stamp] <= max(stamp.box[2] - stamp.box[0], stamp.box[3] - stamp.box[1])]
-    return min(near, key=gaps.__getitem__, default=None) if hint.group is None else None
+def _region_owner(covered: Rle, shown: list[_Shown]) -> _Shown | None:
+    """The exported object that an ungrouped box or mask replaces. Each object takes one: a second is a new object."""
+    fits = []
+    for item in shown:
+        of_smaller, of_larger = _overlap(item.stamp.box, covered.box)
+        is_suspect = item.stamp.review or item.mask is None
+        if (of_smaller >= 0.25 if is_suspect else of_larger >= 0.5) and not any(old.is_region for old in item.added):
+            fits.append((item.mask is None, of_larger, item))
+    return max(fits, key=lambda fit: fit[:2])[2] if fits else None
+
+
+def _click_owner(hint: Hint, covered: Rle, shown: list[_Shown]) -> _Shown | None:
+    """The smallest exported mask under an ungrouped click or stroke, or else the nearest within its own length."""
+    fits = []
+    for item in shown:
+        left, top, right, bottom = item.stamp.box
+        gap = min(math.dist((x, y), (min(max(x, left), right), min(max(y, top), bottom))) for x, y in hint.marks.pixels)
+        length = max(right - left, bottom - top)
+        if (touches := item.touches(covered)) or gap <= length:
+            fits.append((not touches, gap, length, item))
+    return min(fits, key=lambda fit: fit[:3])[3] if fits else None
 
 
 def _overlap(a: Box, b: Box) -> tuple[float, float]:
@@ -84,10 +98,6 @@ def _overlap(a: Box, b: Box) -> tuple[float, float]:
     common = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
     smaller, larger = sorted(max((box[2] - box[0]) * (box[3] - box[1]), 1) for box in (a, b))
     return common / smaller, common / larger
-
-
-def _gap(box: Box, point: Point) -> float:
-    return math.dist(point, (min(max(point[0], box[0]), box[2]), min(max(point[1], box[1]), box[3])))
 
 
 def _found_from_tags(stamps: Sequence[Stamp], changes: Sequence[HintedObject]) -> list[HintedObject]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from hintseg import files, images
-from hintseg.formats.sheets import Stamp, fingerprint
+from hintseg.formats.sheets import HIDDEN, Stamp, fingerprint
 from hintseg.hints import Dataset, Sample, Task
 from hintseg.labels import Label
 from hintseg.masks import Rle
@@ -39,7 +39,7 @@ class Entry:
                 image=self.sample.name,
                 id=label.id,
                 category=label.category,
-                group=group if group <= len(self.labels) else -1,
+                group=group if group <= len(self.labels) else HIDDEN,
                 check=check,
                 box=mask.box,
                 turn=self.turn,

@@ -101,7 +101,7 @@ def _document(entry: Entry, image: str) -> dict[str, Any]:
     width, height = entry.sample.width, entry.sample.height
     tolerance = max(1, max(width, height) / 1000) if entry.review else 0
     outlines = [[piece.tolist() for piece in tracing.pieces(mask, tolerance)] for _, mask in entry.labels]
-    document = {
+    document: dict[str, Any] = {
         "version": "5.4.1",
         "flags": {} if entry.labels else {BACKGROUND: True},
         "shapes": [

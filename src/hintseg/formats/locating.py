@@ -145,7 +145,7 @@ def join(sheets: Iterable[Sheet], reading: Reading) -> list[Subject]:
     for sheet in lost:
         others = names.of(sheet)  # another source may have found the image
         if not (len(others) == 1 and place(sheet, subjects[others[0]], False)):
-            reading.report(finder.why_not(sheet))
+            reading.missing.append(finder.why_not(sheet))
     return list(subjects.values())
 
 

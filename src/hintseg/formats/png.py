@@ -36,7 +36,7 @@ def shapes(found: NDArray[np.integer]) -> Iterator[Shape]:
     is_8_bit = found.dtype == np.uint8
     counted = 1 in levels and levels[levels != VOID].max() < 128
     if is_8_bit and levels.max() > 127 and not counted and not _is_numbering(levels):
-        found, levels = found > 127, np.array([1])
+        found, levels = found >> 7, np.array([1])
     for level in levels[levels > 0]:
         paint = partial(runlengths.from_coco, Rle.from_array(found == level).to_coco())
         yield Shape("mask", IGNORE if is_8_bit and level == VOID else "", paint=paint)

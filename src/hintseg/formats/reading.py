@@ -86,7 +86,7 @@ def _fits(sheet: Sheet, sample: Sample, reading: Reading) -> bool:
     if sheet.size is None or sheet.size == (sample.width, sample.height):
         return True
     turned = sheet.size == (sample.height, sample.width)
-    fix = "The labelling tool may have ignored its EXIF rotation: label it upright" if turned else "Use the original"
+    fix = "Its EXIF rotation may have been lost or ignored: turn it to match" if turned else "Use the original image"
     reading.report(
         f"{sample.path} was left out: its size is {sample.width} x {sample.height}, "
         f"but {sheet.origin} says {sheet.size[0]} x {sheet.size[1]}. {fix}."

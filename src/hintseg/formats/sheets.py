@@ -13,6 +13,8 @@ from hintseg.masks import Box, Rle
 
 UNNAMED = "object"
 IGNORE = "__ignore__"
+HIDDEN = -1
+"""The group of a stamp whose object was not written."""
 _SPLITS = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
@@ -45,7 +47,7 @@ class Shape:
 class Stamp:
     """What an export records of a label, so that it is known again when the file comes back.
 
-    `check` fingerprints the mask as written, and is empty for an object that was not written. `turn` orders the rounds
+    `check` fingerprints the mask as written, and is empty if it had no pixels. `turn` orders the rounds
     of correction. `review` marks an export of doubtful labels. `found` marks an object that came from a tag.
     """
 
@@ -120,6 +122,8 @@ class Reading:
     """How many images each format spoke of."""
     split_lists: dict[Path, dict[str, str]] = field(default_factory=dict)
     """Lists of splits that many files share, by their folder, so that each is read once."""
+    missing: list[str] = field(default_factory=list)
+    """A line for each image that was not found. There may be thousands, so they come after the other problems."""
     _lines: list[str] = field(default_factory=list)
     _counts: Counter[str] = field(default_factory=Counter)
     _first: dict[str, str] = field(default_factory=dict)
@@ -147,7 +151,7 @@ class Reading:
     @property
     def problems(self) -> tuple[str, ...]:
         counted = (f"{problem}: {n} (first in {self._first[problem]})" for problem, n in self._counts.items())
-        return (*counted, *dict.fromkeys(self._lines))
+        return (*counted, *dict.fromkeys([*self._lines, *self.missing]))
 
 
 def class_name(label: str) -> str:

@@ -47,7 +47,8 @@ def joined(rings: Sequence[Ring]) -> Ring:
     main, *others = sorted(rings, key=len, reverse=True)
     if not others:
         return main
-    tree, detours = KDTree(main), defaultdict(list)
+    tree = KDTree(main)
+    detours: dict[int, list[Ring]] = defaultdict(list)
     for ring in others:
         distances, nearest = tree.query(ring)
         start = int(distances.argmin())

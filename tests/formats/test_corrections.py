@@ -175,6 +175,14 @@ def test_relabelling_changes_the_class_or_removes_the_object(loop):
     assert loop.objects(loop.export().relabel_first("background")) == (second,)
 
 
+def test_relabelling_one_object_does_not_name_the_other_unnamed_ones(loop):
+    loop.hints = loop.desk.cvat({"a.png": loop.desk.click("", 20, 20) + loop.desk.click("", 85, 65)})
+    loop.dataset = read([loop.hints])
+    first = loop.dataset.samples[0].objects[0]
+    loop.labels = {"a.png": [Label(first.id, "object", "point", loop.desk.mask((10, 10, 30, 30)), 0.1)]}
+    assert [item.category for item in loop.objects(loop.export().relabel_first("dog"))] == ["dog", "object"]
+
+
 def test_a_deleted_mask_is_reported(loop):
     dataset = loop.given_back(loop.export().edit(lambda shapes: shapes[1:]))
     assert dataset.samples == loop.dataset.samples and "Deleted masks" in dataset.problems[0]

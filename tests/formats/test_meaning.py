@@ -142,6 +142,11 @@ def test_hints_never_land_on_a_namesake(desk):
     assert len(dataset.problems) == 3 and "could be a/1.png or b/1.png" in dataset.problems[0]
 
 
+def test_classes_that_look_alike_are_pointed_out(desk):
+    dataset = read([desk.cvat(desk.click("Tom cat", 5, 5) + desk.click("tom_cat", 9, 9))])
+    assert len(dataset.classes) == 2 and "'Tom cat' and 'tom_cat'" in dataset.problems[0]
+
+
 def test_splits_are_kept_unless_nothing_would_train(desk):
     desk.image("a.png", "b.png", "c.png")
     rows = ["image,label,split", "a.png,cat,Validation", "b.png,cat,test", "c.png,cat,Training"]

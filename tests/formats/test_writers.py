@@ -140,6 +140,15 @@ def test_instance_png_has_enough_bits_and_the_smaller_on_top(desk, tmp_path, cou
     assert len(read_back(desk, out).samples[0].objects) == count + 1
 
 
+@pytest.mark.parametrize("format", ["coco", "yolo", "cvat"])
+def test_splits_come_back(desk, tmp_path, format):
+    dataset, labels = scene(desk, {name: [("cat", desk.mask((0, 0, 9, 9)))] for name in ("a.png", "b.png")})
+    a, b = dataset.samples
+    dataset = replace(dataset, samples=(replace(a, split="train"), replace(b, split="val")))
+    back = read_back(desk, exported(tmp_path, format, dataset, labels))
+    assert [sample.split for sample in back.samples] == ["train", "val"]
+
+
 def test_yolo_config_and_splits(desk, tmp_path):
     dataset, labels = scene(
         desk, {"valid/images/a.png": [("no", desk.mask((0, 0, 9, 9)))]}, {"é": 4, "no": 9}, split="val"

@@ -41,7 +41,8 @@ def read(root: Element, path: Path, top: Path, reading: Reading) -> Iterator[She
     folders = (*([_review_images(path)] if ours else []), *usual_folders(path))
     for image in root.iterfind("image"):
         name, subset = image.attrib["name"], image.get("subset") or root.findtext("meta/*/subset")
-        sheet = Sheet(path, name, folders, (f"{subset}/{name}", name) if subset else (), split=split_name(subset))
+        sheet = Sheet(path, name, folders, (f"{subset}/{name}", name) if subset else ())
+        sheet.split = split_name(image.get("split"), subset)
         sheet.size = stated_size(image.get("width"), image.get("height"))
         for element in image:
             try:
@@ -160,8 +161,8 @@ def _meta(names: list[str]) -> Element:
 def _image(entry: Entry, number: int, name: str) -> Element:
     sample = entry.sample
     image = Element("image", id=str(number), name=name, width=str(sample.width), height=str(sample.height))
-    if sample.split and not entry.review:
-        image.set("subset", sample.split)
+    if sample.split:  # not as `subset`: Datumaro drops the images whose subset is not the file's name
+        image.set("split", sample.split)
     stamps = [json.dumps(asdict(stamp)) for stamp in entry.stamps(mask for _, mask in entry.labels)]
     for index, (label, mask) in enumerate(entry.labels):
         crop, left, top = geometry.cut(mask)

@@ -66,10 +66,11 @@ def scribble(columns: NDArray[np.integer], rows: NDArray[np.integer]) -> tuple[P
 
 
 def stroke(line: Sequence[Point], width: int, height: int) -> tuple[Point, ...]:
-    """The scribble that a line draws."""
+    """The scribble that a line draws: every pixel, or on a large image about 1,000 marks to its longer side."""
+    spacing = max(max(width, height) // 1000, 1)
     starts = np.array(line, float)
     moves = np.diff(starts, axis=0, append=starts[-1:])
-    counts = np.ceil(np.abs(moves).max(axis=1)).astype(np.int64).clip(min=1)
+    counts = np.ceil(np.abs(moves).max(axis=1) / spacing).astype(np.int64).clip(min=1)
     segment, step = _steps(counts)
     along = starts[segment] + moves[segment] * (step / counts[segment])[:, None]
     columns, rows = np.minimum(along.astype(np.int64), (width - 1, height - 1)).T

@@ -1,5 +1,6 @@
 """From users' files to one dataset."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -32,9 +33,9 @@ def gather(sources: Sequence[Path], reading: Reading, previous: Dataset | None =
     if reading.images is not None and not reading.images.is_dir():
         raise HintsegError(f"{reading.images} is not a folder. Give --images the folder that holds the images.")
     sheets = sheets_in(sources, reading)
-    _name_the_unnamed(sheets)
     returned = [sheet for sheet in sheets if sheet.exported is not None]
     others = [sheet for sheet in sheets if sheet.exported is None]
+    _name_the_unnamed(others)
     samples = {sample.name: sample for sample, _ in _assembled(others, reading)}
     if previous is not None and _only_corrects(previous, samples, returned):
         samples |= _before_corrections(previous)
@@ -56,7 +57,9 @@ def gather(sources: Sequence[Path], reading: Reading, previous: Dataset | None =
         sample.split in ("val", "test") for sample in ordered if sample.present
     ):  # nothing would be left to train on
         ordered = [replace(sample, split=None) for sample in ordered]
-    return Dataset(tuple(ordered), _classes(ordered, reading.classes), reading.problems, fixes, uncorrected)
+    classes = _classes(ordered, reading.classes)
+    _report_lookalikes(classes, reading)
+    return Dataset(tuple(ordered), classes, reading.problems, fixes, uncorrected)
 
 
 def _name_the_unnamed(sheets: list[Sheet]) -> None:
@@ -135,6 +138,13 @@ def _why_nothing(sources: Sequence[Path], sheets: list[Sheet], has_images: bool,
         cause = f"No usable hint was found in {given}. Give annotations with tags, clicks, boxes, scribbles or masks."
     more = [f"... and {len(problems) - 3} more."] if len(problems) > 3 else []
     return "\n".join([cause, *problems[:3], *more])
+
+
+def _report_lookalikes(classes: Iterable[str], reading: Reading) -> None:
+    seen: dict[str, str] = {}
+    for name in classes:
+        if (other := seen.setdefault(re.sub(r"[\s._-]", "", name.casefold()), name)) != name:
+            reading.report(f"'{other}' and '{name}' are read as two classes. If they are one, give them one spelling.")
 
 
 def _classes(samples: Iterable[Sample], declared: dict[str, int | None]) -> dict[str, int]:

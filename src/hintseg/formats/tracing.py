@@ -1,7 +1,7 @@
 """From masks to polygons, for the formats that hold nothing else."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,32 +29,39 @@ def pieces(mask: Rle, tolerance: float = 0) -> list[Ring]:
         origin = np.array([left + columns.start, top + rows.start]) - 1 + geometry.PROBE
         rings = []
         for contour in measure.find_contours(np.pad(numbers[rows, columns] == number, 1), 0.99, "high"):
-            rough = measure.approximate_polygon(contour, tolerance)
-            rings.append(_corners((rough if len(rough) > 3 else contour)[:-1, ::-1] + origin))
+            rough = _corners(measure.approximate_polygon(contour, tolerance))
+            rings.append((rough if len(rough) > 2 else _corners(contour))[:, ::-1] + origin)
         polygons.append(joined(rings).round(2))
     return polygons
 
 
-def _corners(ring: Ring) -> Ring:
+def _corners(contour: NDArray[np.float64]) -> Ring:
+    """The points at which a closed contour turns."""
+    ring = contour[:-1]
     (ax, ay), (bx, by) = (ring - np.roll(ring, 1, axis=0)).T, (np.roll(ring, -1, axis=0) - ring).T
     return ring[np.abs(ax * by - ay * bx) > 1e-6]
 
 
 def joined(rings: Sequence[Ring]) -> Ring:
-    """One polygon that goes round the longest ring, and from there to each other and back by the shortest line."""
-    from scipy.spatial import KDTree
+    """One polygon through all the rings. It crosses between them and back by the shortest lines that connect them."""
+    from scipy.cluster.hierarchy import DisjointSet
+    from scipy.spatial import Delaunay
 
-    main, *others = sorted(rings, key=len, reverse=True)
-    if not others:
-        return main
-    tree = KDTree(main)
-    detours: dict[int, list[Ring]] = defaultdict(list)
-    for ring in others:
-        distances, nearest = tree.query(ring)
-        start = int(distances.argmin())
-        detours[int(nearest[start])] += [ring[start:], ring[: start + 1], main[nearest[start]][None]]
-    stops = sorted(detours)
-    *legs, last = np.split(main, [stop + 1 for stop in stops])
-    return np.concatenate(
-        [*(part for leg, stop in zip(legs, stops, strict=True) for part in (leg, *detours[stop])), last]
-    )
+    if len(rings) == 1:
+        return rings[0]
+    points, lengths = np.concatenate(rings), np.array([len(ring) for ring in rings])
+    owner, ends = np.repeat(np.arange(len(rings)), lengths), lengths.cumsum()
+    triangles = Delaunay(points, qhull_options="QJ").simplices  # its edges include the shortest lines
+    lines = np.concatenate([triangles[:, :2], triangles[:, 1:], triangles[:, ::2]])
+    lines = lines[owner[lines[:, 0]] != owner[lines[:, 1]]]
+    lines = lines[np.linalg.norm(points[lines[:, 0]] - points[lines[:, 1]], axis=1).argsort(kind="stable")]
+    following = np.arange(1, len(points) + 1)
+    following[ends - 1] = ends - lengths
+    stops, after, linked = list(range(len(points))), following.tolist(), DisjointSet(range(len(rings)))
+    for (a, b), pair in zip(lines.tolist(), owner[lines].tolist(), strict=True):
+        if linked.merge(*pair):  # from a, cross to a new stop at b and go on from there; and likewise from b
+            stops += [b, a]
+            after += [after[b], after[a]]
+            after[a], after[b] = len(stops) - 2, len(stops) - 1
+    tour = accumulate(stops[1:], lambda stop, _: after[stop], initial=0)
+    return points[[stops[stop] for stop in tour]]

@@ -1,6 +1,7 @@
 """YOLO: a text file of boxes or polygons for each image, with the class names in a YAML file or a list."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -11,20 +12,21 @@ import yaml
 from hintseg import files, images
 from hintseg.errors import HintsegError
 from hintseg.formats import tracing
-from hintseg.formats.documents import pairs, text, understanding
+from hintseg.formats.documents import content, pairs, text, understanding
 from hintseg.formats.exporting import Export, copy_image, new_folder
 from hintseg.formats.locating import parts_of
 from hintseg.formats.sheets import Reading, Shape, Sheet, split_name
 
 NAME = "YOLO"
 MAX_CONFIG_BYTES = 1 << 20
+_NAMES_KEY = re.compile(rb"\bnames\W?:")
 _SPLITS = ("train", "val", "valid", "test")
 
 
 def is_config(path: Path) -> bool:
     """Whether this is a file that gives the class names."""
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
-    return path.suffix == ".names" or path.name == "classes.txt" or (is_yaml and b"names" in path.read_bytes())
+    return path.suffix == ".names" or path.name == "classes.txt" or (is_yaml and bool(_NAMES_KEY.search(content(path))))
 
 
 def _config(path: Path) -> dict[str, Any]:

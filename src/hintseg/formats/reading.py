@@ -43,6 +43,7 @@ def gather(sources: Sequence[Path], reading: Reading, previous: Dataset | None =
         for problem in previous.problems:
             reading.report(problem)
     fixes = corrections.merged(previous.corrections if previous else (), _take_back(returned, samples, reading))
+    reading.classes |= _classes(samples.values(), reading.classes)  # a class that a correction adds comes after these
     by_image = defaultdict(list)
     for fix in fixes:
         by_image[fix.image].append(fix)

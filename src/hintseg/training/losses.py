@@ -49,7 +49,7 @@ def _mean(maps: Tensor, valid: Tensor) -> Tensor:
 
 def cam_loss(maps: Tensor, present: Tensor, valid: Tensor) -> Tensor:
     """Multi-label classification from the means of (classes, height, width) logit maps."""
-    return F.binary_cross_entropy_with_logits(_mean(maps, valid), present)
+    return F.binary_cross_entropy_with_logits(_mean(maps, valid), present) * valid.amax()
 
 
 def self_loss(maps: Tensor, masks: Tensor, classes: Tensor, valid: Tensor) -> Tensor:

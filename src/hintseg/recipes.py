@@ -76,6 +76,7 @@ class TrainingSettings(Section):
     beta: NonNegativeFloat = 5
     gamma: NonNegativeFloat = 5
     candidates: Literal["best", "label", 0, 1, 2] = "best"
+    candidates_warm_up: Share = 0.1
     cam_weight: NonNegativeFloat = 1
     self_weight: NonNegativeFloat = 1
     cam_warm_up: Share = 0.1

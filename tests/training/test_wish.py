@@ -148,6 +148,18 @@ def test_a_peak_becomes_an_object_for_the_matcher(labelled):
     assert terms["mask"] > 0 and terms["prompt"] > 0
 
 
+def test_the_choice_among_candidates_opens_after_its_warm_up(labelled):
+    def mask_loss(step, candidates):
+        objective = objective_of(labelled, candidates=candidates, candidates_warm_up=0.5)
+        example = example_of(objective, "box")
+        [label] = example.labels.labels
+        wrong = replace(label, mask=Rle.from_array(~label.mask.to_array()))
+        return objective([replace(example, labels=ImageLabels("box.png", (wrong,)))], step)["mask"]
+
+    assert mask_loss(7, "best") == mask_loss(7, "label")
+    assert mask_loss(8, "best") != mask_loss(8, "label")
+
+
 def test_a_tag_that_finds_nothing_is_rejected(labelled):
     untrained = {labels.name: labels for labels in objective_of(labelled).found_labels()}
     [label] = untrained["tag.png"].labels

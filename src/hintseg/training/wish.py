@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import torch
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from hintseg import devices
@@ -16,6 +17,7 @@ from hintseg.labelling.outcomes import DOUBTFUL
 from hintseg.labels import ImageLabels, Label
 from hintseg.masks import ious
 from hintseg.models.backbones import to_tensor
+from hintseg.models.cam_head import CamHead
 from hintseg.models.mask2former import Mask2Former
 from hintseg.models.prompt_head import prompt_head
 from hintseg.models.spec import Instances
@@ -38,8 +40,8 @@ class WishObjective(Objective):
         self.settings, self.classes = job.settings.training, list(job.spec.classes)
         self.latent = PromptLatent(job.settings.labelling.sam)
         self.prompt_head = prompt_head(network.width, self.latent.channels)
-        self.cam_head = nn.Conv2d(network.backbone.channels[-1], len(self.classes), 1, bias=False)
-        nn.init.zeros_(self.cam_head.weight)  # random weights would leave false peaks long after the loss is low
+        shares = [fmean(name in sample.present for sample in job.samples) for name in self.classes]
+        self.cam_head = CamHead(network.backbone.channels[-1], torch.tensor(shares))
         self.tags = TagObjects(job)
         self.warm_up, self.refreshes = 0, set[int]()
         if self.tags.samples:
@@ -62,7 +64,7 @@ class WishObjective(Objective):
 
     def forward(self, examples: list[Example], step: int) -> dict[str, Tensor]:
         features = self.network.encode(stack_images(examples, self.job.device))
-        targets = [self._targets(example, features[0].shape[-1]) for example in examples]
+        targets = [self._targets(example, features[0].shape[-1], step) for example in examples]
         maps = self.cam_head(features[-1])
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=maps.device))
         for image_maps, target in zip(maps, targets, strict=True):
@@ -80,10 +82,14 @@ class WishObjective(Objective):
         weights |= {"cam": settings.cam_weight, "self": settings.self_weight}
         return {name: weight * totals[name] / len(examples) for name, weight in weights.items()}
 
-    def _targets(self, example: Example, side: int) -> InstanceTargets:
+    def _targets(self, example: Example, side: int, step: int) -> InstanceTargets:
         labels = self.tags.combined(example.sample, example.labels, self.tags.found.get(example.sample.name, ()))
-        targets = instance_targets(replace(example, labels=labels), self.classes, side, self.settings.candidates)
-        return targets.to(self.job.device)
+        choice = self.settings.candidates
+        if choice == "best" and step - self.warm_up < self.settings.candidates_warm_up * (
+            self.job.steps - self.warm_up
+        ):
+            choice = "label"  # an untrained network is nearest to the smallest candidate, and would learn only parts
+        return instance_targets(replace(example, labels=labels), self.classes, side, choice).to(self.job.device)
 
     def query_terms(
         self, layers: list[Predicted], maps: Tensor, targets: InstanceTargets, seed: int
@@ -116,7 +122,7 @@ class WishObjective(Objective):
     def _class_maps(self, image: Image.Image) -> Tensor:
         with devices.fast_precision(self.job.device):
             features = self.network.encode(self._pixels(image))[-1]
-        return self.cam_head(features.float())[0]  # in bfloat16, neighbouring cells would tie
+        return self.cam_head.activations(features)[0]  # in bfloat16, neighbouring cells would tie
 
     @torch.no_grad()
     def found_labels(self) -> Iterator[ImageLabels]:

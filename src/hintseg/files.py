@@ -50,7 +50,7 @@ def claim(path: Path, *, folder: bool, replace: bool = True) -> None:
         wanted, found = ("folder", "file") if folder else ("file", "folder")
         raise HintsegError(f"{path} is a {found}, but this output is a {wanted}. Choose another --out.")
     for item in path.rglob("*") if folder else [path]:
-        if item.is_symlink() or (item.is_file() and not _is_litter(item) and not (replace and _is_signed(item))):
+        if item.is_symlink() or (item.is_file() and not _is_litter(item) and not (replace and is_signed(item))):
             raise HintsegError(f"{item} is in the way, and will not be overwritten. Choose a new or empty --out.")
 
 
@@ -58,7 +58,7 @@ def _is_litter(path: Path) -> bool:
     return path.name.endswith(PARTIAL) or path.name in (".DS_Store", "Thumbs.db")
 
 
-def _is_signed(path: Path) -> bool:
+def is_signed(path: Path) -> bool:
     with path.open("rb") as stream:
         return SIGNATURE.encode() in stream.read(1024)
 

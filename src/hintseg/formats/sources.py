@@ -82,18 +82,13 @@ def _folder(folder: Path, reading: Reading) -> list[Sheet] | None:
     return None
 
 
-def _is_output(path: Path) -> bool:
-    """Whether hintseg wrote the file. Among the user's own annotations, it is a result and not a hint."""
-    with path.open("rb") as stream:
-        return files.SIGNATURE.encode() in stream.read(1024)
-
-
 def _documents(folder: Path, paths: list[Path], reading: Reading) -> list[Sheet] | None:
     """The sheets of each annotation file, and of the images that could have had such a file and do not."""
     sheets: list[Sheet] = []
     before, broken = sum(reading.formats[name] for name in _ONE_FILE_AN_IMAGE), set()
     candidates = [path for path in paths if path.suffix.lower() in _LOADERS]
-    for path in [path for path in candidates if not _is_output(path)] or candidates:
+    # Among the user's own annotations, a file that hintseg wrote is a result and not a hint.
+    for path in [path for path in candidates if not files.is_signed(path)] or candidates:
         try:
             found = _file(path, folder, reading)
         except HintsegError as error:
@@ -101,7 +96,7 @@ def _documents(folder: Path, paths: list[Path], reading: Reading) -> list[Sheet]
             broken.add(path.stem)
             continue
         sheets += found or []
-        if found is None and not _is_output(path):
+        if found is None and not files.is_signed(path):
             reading.count("Skipped files in no known format", path)
     if not sheets:
         return None

@@ -28,9 +28,7 @@ Set = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", he
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of settings.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:N or mps. The best one if left out.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
-MissingAsEmpty = Annotated[
-    bool, typer.Option("--missing-as-empty", help="Read a missing YOLO label file as no objects.")
-]
+MissingAsEmpty = Annotated[bool, typer.Option("--missing-as-empty", help="Images with no hints have no objects.")]
 
 
 @app.command()

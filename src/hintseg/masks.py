@@ -54,7 +54,8 @@ class Rle:
 
     def to_array(self) -> Mask:
         """As a (height, width) array."""
-        return coco.decode(self.to_coco()).view(bool)
+        runs = self.runs()
+        return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(self.width, self.height).T
 
     def runs(self) -> NDArray[np.int64]:
         """The run lengths down the columns, zeros first."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -194,9 +194,14 @@ def export(
     if doubtful is not None:
         formats.write_doubtful(format, folder.dataset(), folder.labels, Path(out), doubtful)
     elif format == "onnx":
+        from hintseg.images import ImageError
+        from hintseg.images import load as load_image
         from hintseg.portable import write_onnx
 
-        write_onnx(load(run, device="cpu"), Path(out))
+        example = None
+        with suppress(ImageError):  # the model can be exported without its images
+            example = load_image(folder.dataset().samples[0].path, at_least=512)
+        write_onnx(load(run, device="cpu"), Path(out), example)
     else:
         formats.write(format, folder.dataset(), folder.labels, Path(out), folder.manifest().task)
     return Path(out)

@@ -41,13 +41,14 @@ def nine_box(pixels: list[Point]) -> list[Point]:
 
 def from_hints(item: HintedObject, sample: Sample) -> Prompt:
     """All that the user said of an object, with the image's background hints."""
-
-    def sampled(marks: Marks) -> tuple[Point, ...]:
-        points = [*marks.points, *nine_box([pixel for scribble in marks.scribbles for pixel in scribble])]
-        return tuple((x / sample.width, y / sample.height) for x, y in points)
-
     box = item.box and fractions(item.box, sample)
-    return Prompt(sampled(item.inside), sampled(item.outside + sample.background), box)
+    return Prompt(sampled(item.inside, sample), sampled(item.outside + sample.background, sample), box)
+
+
+def sampled(marks: Marks, sample: Sample) -> tuple[Point, ...]:
+    """The clicks, and up to nine points of the scribbles."""
+    points = [*marks.points, *nine_box([pixel for scribble in marks.scribbles for pixel in scribble])]
+    return tuple((x / sample.width, y / sample.height) for x, y in points)
 
 
 def fractions(box: Box, sample: Sample) -> Box:

@@ -10,7 +10,7 @@ from accelerate import PartialState
 from hintseg import devices, images
 from hintseg.cache import TensorCache
 from hintseg.hints import Dataset, Sample, Task
-from hintseg.labelling import top
+from hintseg.labelling import appearance, learned, top
 from hintseg.labelling.encoders import Encoders, Picture, file_digest, sample_key
 from hintseg.labelling.outcomes import Outcome, merge_repeats
 from hintseg.labels import ImageLabels, Label
@@ -32,12 +32,11 @@ def label_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device
     sources = {sample.name: sample_key(sample, digests[sample.name]) for sample in samples}
     own = {s.name: fingerprint(method, sources[s.name]) for s in samples}
 
-    learned = settings.labelling.method == "learned"
-    if learned:
-        from hintseg.labelling import appearance, choice
-
-        teachers = appearance.teachers(samples, settings.seed)
-        fit_key = fingerprint(list(dataset.classes), [own[sample.name] for sample in teachers])
+    learning = settings.labelling.method == "learned"
+    if learning:
+        teachers = appearance.teachers(dataset, settings.seed)
+        classes = sorted({name for sample in teachers for name in sample.present})
+        fit_key = fingerprint([sample_key(sample, digests[sample.name]) for sample in teachers])
         own = {s.name: fingerprint(own[s.name], fit_key) if s.needs_sam else own[s.name] for s in samples}
     stale = [sample for sample in samples if (held := run.labels(sample.name)) is None or held.key != own[sample.name]]
     state.wait_for_everyone()
@@ -52,16 +51,16 @@ def label_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device
 
     choose: Callable[[Picture], Outcome] = partial(top.label_image, encoders=encoders, settings=settings, task=task)
     if count := sum(sample.needs_sam for sample in stale):
-        passes = 2 if learned else settings.labelling.views if settings.labelling.fusion else 1
+        passes = 2 if learning else settings.labelling.views if settings.labelling.fusion else 1
         seconds = devices.seconds_for(encoders.sam.operations * passes * count / state.num_processes, device)
         say(f"Labelling {count} images on {device} will take roughly {duration(seconds)}, or less from the cache.")
-    if count and learned:
+    if count and learning:
         if state.num_processes > 1:  # share out the encoding; each process then fits the same model from the cache
             for _ in pictures(mine(teachers), "Encoding"):
                 pass
             state.wait_for_everyone()
-        model = appearance.fit(pictures(teachers, "Learning from the hints"), dataset, encoders, settings, task)
-        choose = partial(choice.label_image, encoders=encoders, model=model, settings=settings, task=task)
+        model = appearance.fit(pictures(teachers, "Learning from the hints"), classes, encoders, settings.seed)
+        choose = partial(learned.label_image, encoders=encoders, model=model, settings=settings, task=task)
 
     for picture in pictures(mine(stale), "Labelling"):
         sample = picture.sample

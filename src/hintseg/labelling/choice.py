@@ -1,0 +1,119 @@
+"""One object's mask: the appearance model says roughly where it is, and SAM gives it edges."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from hintseg import rasters
+from hintseg.labelling import regions
+from hintseg.labelling.prompts import Prompt
+from hintseg.labelling.sam import Candidates
+
+Ask = Callable[[Prompt, bool], Candidates]
+"""SAM's answer to a prompt on one view of an image: three masks, or with the flag set, one."""
+
+SURE = 4.0
+"""SAM's logits are cut off here, so that its masks can be averaged."""
+SHARPNESS = 1.5
+SAM_WEIGHT = 0.2
+BLEND = 0.5
+BOX_BLEND = 0.5
+TEMPERATURE = 0.05
+NEAR = 0.05
+"""How far a click may miss its object, in fractions of the image."""
+MISS = 0.2
+
+
+@dataclass(frozen=True)
+class Choice:
+    """(side, side) logits, and three signs of trust from 0 to 1."""
+
+    logits: Tensor
+    likeness: float
+    """Agreement with the appearance model."""
+    sam_score: float
+    fit: float
+    """Agreement with the hint itself."""
+
+    @property
+    def confidence(self) -> float:
+        return self.likeness * self.sam_score**0.25 * self.fit
+
+    @property
+    def doubt(self) -> str:
+        if self.fit <= min(self.likeness, self.sam_score):
+            return "The mask does not fit its hint well."
+        if self.sam_score < self.likeness:
+            return "SAM finds no clear edge here."
+        return "The mask differs from what this class looks like in the other images."
+
+
+def from_box(prompt: Prompt, odds: Tensor | None, ask: Ask) -> Choice:
+    """A box leaves SAM little to guess, so appearance only tips the cells that it is unsure of."""
+    assert prompt.box is not None
+    left, top, right, bottom = prompt.box
+    prompt = replace(prompt, outside=tuple((x, y) for x, y in prompt.outside if left < x < right and top < y < bottom))
+    answer = ask(prompt, True)
+    logits, side = answer.logits[0], answer.logits.shape[-1]
+    allowed = regions.within(prompt.box, side, margin=0.75 / side)
+    likeness = 1.0
+    if odds is not None:
+        likeness = float(regions.soft_iou((logits > 0) & allowed, (SHARPNESS * odds).sigmoid() * allowed)) ** 0.25
+        logits = logits + BOX_BLEND * odds.clamp(-SURE, SURE)
+    logits = logits.where(allowed, logits.clamp(max=-SURE))
+    fit = regions.box_iou(rasters.bounds(logits >= 0) or (0, 0, 0, 0), prompt.box)
+    score = float(answer.scores[0])
+    return Choice(logits, likeness * score**0.75, score, fit * (1 - _violations(logits[None] >= 0, prompt).item() / 2))
+
+
+def from_marks(prompt: Prompt, first: Candidates, odds: Tensor, ask: Ask, alone: bool) -> Choice:
+    """Clicks are ambiguous, so SAM is asked again with the region that looks like the object: by box, and by points.
+
+    `first` is SAM's answer to the prompt. With `alone`, look-alike regions apart from the marks are other objects.
+    """
+    away = regions.distances(prompt.inside, len(odds))
+    lift = max(0.5 - float(odds[away <= NEAR].max()), 0)  # the user says that something is here, like it or not
+    odds = odds + lift * torch.exp(-((away / (2 * NEAR)).square()))
+    numbers = regions.pieces(odds > 0)
+    nearest = numbers.flatten()[away.masked_fill(numbers == 0, 9).argmin()]
+    region = torch.isin(numbers, torch.cat([nearest[None], regions.values_at(numbers, prompt.inside)])) & (numbers > 0)
+    answers = [first]
+    if box := rasters.bounds(region):
+        if alone:
+            odds = odds - SURE * (regions.gap(region) / 0.1).clamp(max=1)
+        hits = tuple(
+            point for point, hit in zip(prompt.inside, regions.values_at(odds, prompt.inside) > -1, strict=True) if hit
+        )
+        answers += [
+            ask(Prompt(hits + regions.spread_points(region, hits, 3), prompt.outside), False),
+            ask(Prompt(box=box), True),
+        ]
+    choice = weigh(answers, prompt, odds, SAM_WEIGHT)
+    return replace(choice, likeness=choice.likeness / (1 + lift / 2))
+
+
+def weigh(answers: list[Candidates], prompt: Prompt, odds: Tensor, sam_weight: float, blend: float = BLEND) -> Choice:
+    """A mean of the masks that best suit the appearance, SAM's own scores and the marks."""
+    logits, scores = torch.cat([one.logits for one in answers]), torch.cat([one.scores for one in answers])
+    masks = logits >= 0
+    likeness, violations = regions.soft_iou(masks, (SHARPNESS * odds).sigmoid()), _violations(masks, prompt)
+    merit = likeness + sam_weight * scores - violations - (~masks.flatten(1).any(1)).float()
+    best = int(merit.argmax())
+    mixed = torch.einsum("n,nhw->hw", (merit / TEMPERATURE).softmax(0), logits.clamp(-SURE, SURE))
+    mixed = mixed + blend * odds.clamp(-SURE, SURE)
+    if not (mixed >= 0).any():
+        mixed = logits[best]
+    return Choice(mixed, float(likeness[best]), float(scores[best]), max(1 - float(violations[best]), 0))
+
+
+def _violations(masks: Tensor, prompt: Prompt) -> Tensor:
+    """How much each of (n, side, side) masks goes against the marks. A near miss of a click costs little."""
+    cost = torch.zeros(len(masks))
+    for point in prompt.inside:
+        away = regions.distances((point,), masks.shape[-1]).masked_fill(~masks, 1).amin((1, 2)) - 1 / masks.shape[-1]
+        cost += MISS * (away / NEAR).clamp(0, 2.5) / len(prompt.inside)
+    if prompt.outside:
+        cost += regions.values_at(masks, prompt.outside).float().mean(1).sqrt() / 2
+    return cost

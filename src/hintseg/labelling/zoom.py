@@ -1,0 +1,48 @@
+"""Crops in which SAM sees a small object large. They come from a fixed grid, so that neighbours share one."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from hintseg.hints import Point
+from hintseg.masks import Box, centres
+
+FILL = 0.6
+"""The most of a crop's side that its object may take."""
+LEAST_PIXELS = 96
+
+
+@dataclass(frozen=True)
+class Window:
+    """A box in fractions of the image."""
+
+    box: Box
+
+    def point(self, point: Point) -> Point:
+        left, top, right, bottom = self.box
+        return (point[0] - left) / (right - left), (point[1] - top) / (bottom - top)
+
+    def crop(self, values: Tensor) -> Tensor:
+        """A (side, side) map of the image, as a map of the window."""
+        origin, end = torch.tensor(self.box).view(2, 2)
+        positions = (origin + torch.from_numpy(centres(len(values))).float() * (end - origin)) * 2 - 1
+        return F.grid_sample(values[None, None], positions[None], padding_mode="border", align_corners=False)[0, 0]
+
+
+def window_for(box: Box, width: int, height: int) -> Window | None:
+    """The smallest square of the grid that holds the box with room around it; None if that is the whole image."""
+    longest = max(width, height)
+    needed = max((box[2] - box[0]) * width / FILL, (box[3] - box[1]) * height / FILL, LEAST_PIXELS)
+    halvings = math.floor(math.log2(longest / needed))
+    if halvings < 1:
+        return None
+    edges = []
+    for low, high, pixels in (box[0], box[2], width), (box[1], box[3], height):
+        extent = min(longest / 2**halvings / pixels, 1)
+        start = min(max(round(((low + high) / 2 - extent / 2) / (extent / 4)) * extent / 4, 0), 1 - extent)
+        edges.append((start, min(start + extent, 1)))
+    (left, right), (top, bottom) = edges
+    return Window((left, top, right, bottom))

@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -14,7 +16,9 @@ from PIL import Image
 from scipy.optimize import linear_sum_assignment
 
 from hintseg import formats, masks
+from hintseg.labels import Label
 from hintseg.masks import Rle
+from hintseg.runs import Run
 
 Objects = list[tuple[str, Rle]]
 
@@ -24,16 +28,45 @@ def arguments(description: str | None, choices: Collection[str]) -> argparse.Nam
     parser.add_argument("data", type=Path, help="the folder that holds polyp/, camouflage/ and voc/")
     parser.add_argument("work", type=Path, help="where runs and results are kept")
     parser.add_argument("rows", nargs="*", default=list(choices), help=f"some of: {', '.join(choices)}")
-    options = parser.parse_args()
-    options.work.mkdir(parents=True, exist_ok=True)
-    return options
+    given = parser.parse_args()
+    given.work.mkdir(parents=True, exist_ok=True)
+    return given
+
+
+def measured(*words: object) -> tuple[float, float]:
+    """A hintseg command's seconds from the start of its process, and its peak memory in GiB (on Linux)."""
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-m", "hintseg", *map(str, words)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"hintseg {words[0]} failed.")
+    return time.perf_counter() - start, usage.ru_maxrss / 2**20
 
 
 def timed(*words: object) -> float:
-    """The seconds that a hintseg command takes, from the start of its process."""
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "hintseg", *map(str, words)], check=True)
-    return time.perf_counter() - start
+    return measured(*words)[0]
+
+
+def options(settings: dict[str, object]) -> list[str]:
+    return [f"--set={name}={value}" for name, value in settings.items()]
+
+
+def fork(source: Path, run: Path) -> Path:
+    """A run that starts as another, if that exists, and so shares its encoders' passes. Runs only replace files."""
+    if source.exists() and not run.exists():
+        shutil.copytree(source, run, copy_function=os.link, ignore=shutil.ignore_patterns(".lock*", "report"))
+    return run
+
+
+def labels_of(run: Path) -> dict[str, list[Label]]:
+    """Each image's labels that have a mask."""
+    folder = Run(run)
+    stored = ((sample.name, folder.labels(sample.name)) for sample in folder.dataset().samples)
+    return {name: [label for label in held.labels if label.mask] if held else [] for name, held in stored}
+
+
+def objects_of(run: Path) -> dict[str, Objects]:
+    return {name: [(one.category, one.mask) for one in labels] for name, labels in labels_of(run).items()}
 
 
 def show(row: str, **figures: object) -> None:

@@ -1,5 +1,6 @@
 """Encoder outputs on disk, named by what they depend on. The folder is safe to delete at any time."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from hintseg import files
+from hintseg import devices, files
 
 
 class TensorCache:
@@ -23,14 +24,30 @@ class TensorCache:
         """Whether a batch of entries would still fit."""
         return self._room > 2e8
 
-    def get(self, key: str) -> list[Tensor] | None:
+    def fill(
+        self, keys: list[str], compute: Callable[[list[int]], list[list[Tensor]]], batch: int
+    ) -> list[list[Tensor]]:
+        """The entries. Missing ones are computed, by their places in `keys`, in batches that fit in memory."""
+        results = {index: held for index, key in enumerate(keys) if (held := self._get(key)) is not None}
+
+        def complete(batch: int) -> None:
+            while missing := [index for index in range(len(keys)) if index not in results][:batch]:
+                for index, tensors in zip(missing, compute(missing), strict=True):
+                    results[index] = tensors
+                    self._put(keys[index], tensors)
+
+        if len(results) < len(keys):
+            devices.shrinking(complete, batch)
+        return [results[index] for index in range(len(keys))]
+
+    def _get(self, key: str) -> list[Tensor] | None:
         try:
             stored = load((self._folder / f"{key}.safetensors").read_bytes())
         except (FileNotFoundError, SafetensorError):
             return None
         return [stored[str(index)] for index in range(len(stored))]
 
-    def put(self, key: str, tensors: list[Tensor]) -> None:
+    def _put(self, key: str, tensors: list[Tensor]) -> None:
         size = sum(tensor.nbytes for tensor in tensors)
         if size <= self._room:
             self._room -= size

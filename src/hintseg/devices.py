@@ -1,12 +1,16 @@
 """Where the work runs, and in what precision."""
 
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import TypeVar
 
 import torch
 from accelerate import PartialState
 
 from hintseg.errors import HintsegError
+
+T = TypeVar("T")
 
 
 def pick(name: str | None = None) -> torch.device:
@@ -22,13 +26,31 @@ def pick(name: str | None = None) -> torch.device:
     return asked if asked and (on_cpu or state.num_processes == 1) else state.device
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def fast_precision(device: torch.device) -> AbstractContextManager[object]:
     """bfloat16 where the hardware computes in it, which about doubles the speed; float32 elsewhere."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
+
+
+def batch(device: torch.device) -> int:
+    """Images per encoder call. A CPU is fastest with one."""
+    return 8 if device.type == "cuda" else 1
+
+
+def shrinking(work: Callable[[int], T], batch: int) -> T:
+    """Call `work` with a batch size, and with half of it for as long as memory runs out."""
+    while True:
+        try:
+            return work(batch)
+        except torch.OutOfMemoryError:
+            if batch == 1:
+                raise HintsegError("One image does not fit in the GPU. Use a smaller size, or --device cpu.") from None
+            batch //= 2
 
 
 def seconds_for(operations: float, device: torch.device) -> float:

@@ -52,7 +52,7 @@ def label(
     device: str | None = None,
     missing_as_empty: bool = False,
 ) -> Summary:
-    """Turn hints into masks, each with a confidence. An existing run keeps its recipe, task and settings unless given."""
+    """Turn hints into masks, each with a confidence. An existing run keeps its recipe, task and settings."""
     from hintseg import formats, planning
     from hintseg.runs import Run
 

@@ -24,20 +24,19 @@ class Whole(nn.Module):
 
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.network, self.size, self.binary = model.network, model.spec.settings.size, model.task == "binary"
+        self.tiled, self.binary = model.tiled, model.task == "binary"
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        pixels = F.interpolate(image.permute(2, 0, 1)[None].float(), self.size, mode="bilinear", antialias=True)
-        output = self.network(pixels / 255)
+        pixels = F.interpolate(image.permute(2, 0, 1)[None].float(), self.tiled.side, mode="bilinear", antialias=True)
+        output = self.tiled(pixels / 255)
         if self.binary:
             return (F.interpolate(output[None], image.shape[:2], mode="bilinear")[0, 0].sigmoid(),)
         scores, order = output.scores[0].sort(descending=True)
         count = (scores >= CONFIDENT).sum().item()
         torch._check(count >= 0)
         torch._check(count <= len(scores))
-        chosen = output.masks[
-            :, torch.cat([order[:count], order[:1]])
-        ]  # the spare one keeps Resize from an empty input
+        picked = torch.cat([order[:count], order[:1]])  # the spare one keeps Resize from an empty input
+        chosen = self.tiled.on_image(output.masks[0, picked], picked // (len(scores) // len(self.tiled.windows)))[None]
         masks = F.interpolate(chosen, image.shape[:2], mode="bilinear")[0, :count] >= 0
         return masks, scores[:count], output.classes[0][order[:count]]
 

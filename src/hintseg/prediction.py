@@ -17,6 +17,7 @@ from hintseg.labels import ImageLabels, Label
 from hintseg.masks import Mask
 from hintseg.models.backbones import to_tensor
 from hintseg.models.spec import Spec
+from hintseg.models.tiling import Tiled
 
 LEAST_SCORE = 0.02
 CONFIDENT = 0.3
@@ -52,13 +53,14 @@ class Model:
 
     def __init__(self, network: nn.Module, spec: Spec, device: torch.device) -> None:
         self.network, self.spec, self.device = network.to(device).eval(), spec, device
+        self.tiled = Tiled(self.network, spec)
         self.task = spec.task
         self.classes = list(spec.classes)
 
     @torch.no_grad()
     def predict(self, image: str | os.PathLike[str] | Image.Image | NDArray[Any]) -> Prediction:
         """Segment a file, a PIL image, or a (height, width) or (height, width, 3 or 4) array in RGB order."""
-        size = self.spec.settings.size
+        size, windows = self.tiled.side, self.tiled.windows
         if isinstance(image, str | os.PathLike):
             width, height = images.upright_size(Path(image))
             picture = images.load(Path(image), at_least=2 * size)
@@ -66,17 +68,21 @@ class Model:
             picture = images.to_rgb(image if isinstance(image, Image.Image) else _from_array(image))
             width, height = picture.size
         with devices.fast_precision(self.device):
-            output = self.network(to_tensor(picture, (size, size))[None].to(self.device))
+            output = self.tiled(to_tensor(picture, (size, size))[None].to(self.device))
         if self.task == "binary":
             logits = output[0].float().cpu()
-            found = [(logits, float(logits[logits >= 0].sigmoid().mean().nan_to_num()), self.foreground)]
+            found = [(logits, float(logits[logits >= 0].sigmoid().mean().nan_to_num()), self.foreground, rasters.WHOLE)]
         else:
             logits = None
             each = zip(output.masks[0].cpu(), output.scores[0].tolist(), output.classes[0].tolist(), strict=True)
-            found = [(mask, score, self.classes[index]) for mask, score, index in each]
+            per_tile = output.scores.shape[1] // len(windows)
+            found = [
+                (mask, score, self.classes[index], windows[place // per_tile])
+                for place, (mask, score, index) in enumerate(each)
+            ]
         objects = [
-            Label(str(number), category, None, rasters.to_rle(mask, width, height), round(score, 4))
-            for number, (mask, score, category) in enumerate(sorted(found, key=lambda one: -one[1]), 1)
+            Label(str(number), category, None, rasters.to_rle(mask, width, height, window), round(score, 4))
+            for number, (mask, score, category, window) in enumerate(sorted(found, key=lambda one: -one[1]), 1)
             if score >= LEAST_SCORE
         ]
         return Prediction(width, height, tuple(item for item in objects if item.mask and item.mask.area), logits)

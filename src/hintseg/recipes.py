@@ -22,6 +22,7 @@ from hintseg.hints import Task
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=56, le=2048)]
 
+MOST_TILES = 8
 DINO_SMALL = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
 DINO_BASE = "timm/vit_base_patch14_reg4_dinov2.lvd142m"
 
@@ -35,7 +36,7 @@ class LabellingSettings(Section):
     sam: str = "facebook/sam2.1-hiera-tiny"
     sam_size: Annotated[Side, Field(multiple_of=32)] = 512
     features: str = DINO_SMALL
-    features_size: Side = 448
+    features_size: Side = 392
     views: PositiveInt = 1
     fusion: bool = True
     joint_prompt: bool = False
@@ -49,8 +50,9 @@ class LabellingSettings(Section):
 class ModelSettings(Section):
     network: Literal["dense", "refiner", "mask2former"] = "dense"
     backbone: str = DINO_SMALL
-    size: Side = 364
-    tuned_blocks: NonNegativeInt = 4
+    size: Side = 392
+    tiles: Annotated[int, Field(ge=1, le=MOST_TILES)] | None = None
+    tuned_blocks: NonNegativeInt = 0
     groups: Annotated[tuple[Literal[1, 2, 4, 8, 16, 32], ...], Field(max_length=3)] = (4, 2)
     rounds: PositiveInt = 3
     gate: Literal["learned", "fixed"] = "learned"
@@ -69,29 +71,29 @@ class TrainingSettings(Section):
     clip: PositiveFloat | None = 1.0
     decay_at: tuple[Share, ...] | None = None
     augmentation: Literal["strong", "mild", "none"] = "strong"
-    cached_views: NonNegativeInt = 0
+    cached_views: NonNegativeInt | None = None
     hold_back: NonNegativeInt = 6
     pixel_weighting: bool = True
     alpha: NonNegativeFloat = 2
-    beta: NonNegativeFloat = 5
+    beta: NonNegativeFloat = 0
     gamma: NonNegativeFloat = 5
-    candidates: Literal["best", "label", 0, 1, 2] = "best"
+    candidates: Literal["best", "label", 0, 1, 2] = "label"
     candidates_warm_up: Share = 0.1
     cam_weight: NonNegativeFloat = 1
-    self_weight: NonNegativeFloat = 1
+    self_weight: NonNegativeFloat = 0
     cam_warm_up: Share = 0.1
     peak_refreshes: PositiveInt = 10
 
 
 class Settings(Section):
     seed: NonNegativeInt = 0
-    cache_gb: NonNegativeFloat = 8
+    cache_gb: NonNegativeFloat = 12
     labelling: LabellingSettings = LabellingSettings()
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
 
 
-_INSTANCE: dict[str, Any] = {"model.tuned_blocks": 0, "training.cached_views": 8}
+_INSTANCE: dict[str, Any] = {}
 _BEST: dict[str, Any] = {
     "labelling.sam": "facebook/sam2.1-hiera-large",
     "labelling.sam_size": 1024,
@@ -99,6 +101,7 @@ _BEST: dict[str, Any] = {
     "labelling.features_size": 518,
     "model.backbone": DINO_BASE,
     "model.size": 518,
+    "training.cached_views": 0,
     "training.batch": 8,
     "training.epochs": 40,
 }
@@ -106,6 +109,7 @@ _PAPER: dict[str, Any] = {
     "labelling.method": "top",
     "labelling.sam": "facebook/sam-vit-huge",
     "labelling.sam_size": 1024,
+    "model.tiles": 1,
     "training.learning_rate": 1e-4,
 }
 _WS_SAM = _PAPER | {
@@ -130,6 +134,9 @@ _WISH = _PAPER | {
     "training.epochs": 50,
     "training.batch": 16,
     "training.clip": 0.01,
+    "training.beta": 5,
+    "training.candidates": "best",
+    "training.self_weight": 1,
     "training.decay_at": (0.9, 0.95),
 }
 RECIPES: dict[str, dict[Task, dict[str, Any]]] = {
@@ -158,6 +165,8 @@ def check(settings: Settings, task: Task) -> Settings:
     model = settings.model
     if model.network == ("mask2former" if task == "binary" else "refiner"):
         raise HintsegError(f"model.network={model.network} cannot do the {task} task. Change it, or --task.")
+    if model.network == "mask2former" and model.tiles not in (None, 1):
+        raise HintsegError("model.tiles is not for Mask2Former. Raise model.size instead.")
     if model.checkpoint and model.network != "mask2former":
         raise HintsegError(
             "model.checkpoint is for Mask2Former. Add --set model.network=mask2former, or --recipe wish."

@@ -170,7 +170,7 @@ class Run:
         return read_record(path, ImageLabels) if path.is_file() else None
 
     def fused_map(self, name: str) -> NDArray[np.float32] | None:
-        """The share of SAM's masks that cover each pixel, 0 to 1, at a reduced size; None where the masks say it all."""
+        """The share of SAM's masks that cover each pixel, 0 to 1, at a reduced size; None if one view was used."""
         path = self._labels_file(name, ".png")
         if not path.is_file():
             return None

@@ -22,8 +22,8 @@ from hintseg.models.spec import Spec
 from hintseg.runs import Run
 from hintseg.training import loop
 from hintseg.training.examples import Examples
+from hintseg.training.job import Job
 from hintseg.training.matching import Predicted
-from hintseg.training.objective import Job
 from hintseg.training.targets import instance_targets
 from hintseg.training.wish import WishObjective
 
@@ -90,14 +90,14 @@ def objective_of(folder, **training):
     settings = recipes.resolve("wish", "instance", run.manifest().settings)
     settings, dataset = recipes.override(settings, {"training": training}), run.dataset()
     spec = Spec("instance", dataset.classes, settings.model)
-    job = Job(run, list(dataset.samples), spec, settings, torch.device("cpu"), 12, TensorCache(run.cache_folder, 1), "")
+    job = Job(run, list(dataset.samples), spec, settings, torch.device("cpu"), 12, TensorCache(run.cache_folder, 1))
     torch.manual_seed(0)
     return WishObjective(Mask2Former(spec), job)
 
 
 def example_of(objective, name):
     job = objective.job
-    return Examples(job.run, [one for one in job.samples if one.name == f"{name}.png"], job.settings, False)[0]
+    return Examples(replace(job, samples=[one for one in job.samples if one.name == f"{name}.png"]), False)[0]
 
 
 def test_a_run_from_mixed_hints_learns_and_locates_its_tags(labelled, trained, tmp_path):

@@ -1,25 +1,24 @@
 """The frozen encoders behind the run's cache: each view of an image goes through each of them once."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 import torch
-from accelerate.utils import find_executable_batch_size
 from PIL import Image
 from torch import Tensor
 
-from hintseg import devices, images, pretrained
+from hintseg import devices, images
 from hintseg.cache import TensorCache
 from hintseg.hints import Sample
 from hintseg.labelling.sam import Embedding, Sam
 from hintseg.labelling.views import View
 from hintseg.masks import Box
-from hintseg.models.backbones import Transformer, to_tensor
+from hintseg.models.backbones import to_tensor
+from hintseg.models.features import FrozenFeatures
 from hintseg.rasters import WHOLE
 from hintseg.recipes import LabellingSettings
 from hintseg.runs import fingerprint
@@ -60,23 +59,22 @@ class Picture:
 class Encoders:
     def __init__(self, settings: LabellingSettings, device: torch.device, cache: TensorCache) -> None:
         self.settings, self.device, self.cache = settings, device, cache
+        self.batch = devices.batch(device)
         self.sam = Sam(settings.sam, settings.sam_size, device)
         self.revisions = {settings.sam: self.sam.weights.revision}
         if settings.method == "learned":
-            self.revisions[settings.features] = pretrained.fetch(settings.features).revision
-
-    @cached_property
-    def _vit(self) -> Transformer:
-        return Transformer(self.settings.features, {}, self.settings.features_size).to(self.device).eval()
+            self._frozen = FrozenFeatures(settings.features, settings.features_size, device, cache)
+            self.revisions[settings.features] = self._frozen.revision
 
     def embeddings(self, requests: Sequence[tuple[Picture, Box, View]]) -> list[Embedding]:
         """SAM's embedding of each view of a window of a picture."""
         model = self.sam.weights.revision, self.sam.size
-        return self._cached(
+        return self.cache.fill(
             [fingerprint(model, picture.digest, window, view) for picture, window, view in requests],
             lambda missing: self.sam.encode(
                 [requests[i][2].image(requests[i][0].crop(requests[i][1])) for i in missing]
             ),
+            self.batch,
         )
 
     def embedding(self, picture: Picture, window: Box = WHOLE) -> Embedding:
@@ -84,15 +82,9 @@ class Encoders:
 
     def features(self, pictures: Sequence[Picture]) -> list[Tensor]:
         """The appearance features of each picture: (channels, side, side), on the CPU."""
-        size = self.settings.features_size
-
-        def encode(missing: list[int]) -> list[list[Tensor]]:
-            pixels = torch.stack([to_tensor(pictures[i].image, (size, size)) for i in missing]).to(self.device)
-            with torch.no_grad(), devices.fast_precision(self.device):
-                return [[features.half()] for features in self._vit(pixels)]
-
-        keys = [fingerprint(self.revisions[self.settings.features], size, picture.digest) for picture in pictures]
-        return [features.cpu() for (features,) in self._cached(keys, encode)]
+        size = self.settings.features_size, self.settings.features_size
+        tokens = self._frozen.of([one.digest for one in pictures], lambda i: to_tensor(pictures[i].image, size))
+        return [self._frozen.vit.patches(one[None, -1].float())[0].half().cpu() for one in tokens]
 
     def prepared(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
         """Yield the pictures. For a GPU, decode the next ones in threads, and fill the cache a batch at a time."""
@@ -115,20 +107,3 @@ class Encoders:
                     self.embeddings([(picture, WHOLE, View()) for picture in ready])
                     self.features(ready if self.settings.method == "learned" else [])
                 yield from (picture for picture, _ in group)
-
-    @property
-    def batch(self) -> int:
-        """Images per encoder call. A CPU is fastest with one."""
-        return 8 if self.device.type == "cuda" else 1
-
-    def _cached(self, keys: list[str], encode: Callable[[list[int]], list[list[Tensor]]]) -> list[list[Tensor]]:
-        results = {index: held for index, key in enumerate(keys) if (held := self.cache.get(key)) is not None}
-
-        def fill(batch: int) -> None:
-            while missing := [index for index in range(len(keys)) if index not in results][:batch]:
-                for index, tensors in zip(missing, encode(missing), strict=True):
-                    results[index] = tensors
-                    self.cache.put(keys[index], tensors)
-
-        find_executable_batch_size(fill, self.batch)()
-        return [results[index] for index in range(len(keys))]

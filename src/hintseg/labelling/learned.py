@@ -1,4 +1,4 @@
-"""The default labelling of one image: each object's share of the class maps, its mask, and more effort where it pays."""
+"""The default labelling of one image: each object's share of the class maps, its mask, more effort where it pays."""
 
 import math
 from dataclasses import replace
@@ -152,7 +152,7 @@ class Labeller:
         return replace(chosen, logits=fused - 0.5 + 1e-4) if (fused >= 0.5).any() else chosen
 
     def _find(self, category: str) -> list[Label]:
-        """A tag's objects: the largest region that looks like its class is taken as clicked, and so on with the rest."""
+        """A tag's objects: the largest region that looks like its class counts as clicked, and so on with the rest."""
         labels: list[Label] = []
         odds = self.odds.get(category, torch.full((self.side, self.side), -SURE))
         left, least = odds > min(0, float(odds.max()) - 0.5), 0.0

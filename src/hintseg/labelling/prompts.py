@@ -28,7 +28,7 @@ class Prompt:
 
 
 def nine_box(pixels: list[Point]) -> list[Point]:
-    """One scribble pixel from each cell of a 3×3 grid on their bounding rectangle: the one nearest the cell's middle."""
+    """One scribble pixel from each cell of a 3×3 grid on their bounding rectangle, nearest the cell's middle."""
     if not pixels:
         return []
     points = np.asarray(pixels)

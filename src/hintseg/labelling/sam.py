@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from hintseg import devices, pretrained
 from hintseg.errors import HintsegError
 from hintseg.labelling.prompts import Prompt
+from hintseg.models import int8
 from hintseg.models.backbones import normalise, to_tensor
 
 Embedding = list[Tensor]
@@ -59,12 +60,15 @@ class Sam:
             model.backbone_feature_sizes = [(self.size // stride,) * 2 for stride in (4, 8, 16)]
             model.prompt_encoder.image_embedding_size = (self.size // 16,) * 2
             model.prompt_encoder.input_image_size = self.size
+            if int8.suits(self.device):
+                int8.quantise(model.vision_encoder)
         return model
 
     @property
     def operations(self) -> float:
         """About how many floating-point operations one image costs."""
-        return 2 * self.model.vision_encoder.num_parameters() * (self.size // 16) ** 2
+        parameters = sum(path.stat().st_size for path in self.weights.folder.glob("*.safetensors")) / 4
+        return 2 * parameters * (self.size // 16) ** 2
 
     @torch.no_grad()
     def encode(self, images: Sequence[Image.Image]) -> list[Embedding]:
@@ -84,7 +88,7 @@ class Sam:
         return [[torch.tensor(size), *(level[i : i + 1].half() for level in maps)] for i, size in enumerate(filled)]
 
     def _filled(self, image: Image.Image) -> tuple[int, int]:
-        """The first SAM keeps the image's shape and pads it, here to whole cells of its output; SAM 2.1 stretches it."""
+        """The first SAM keeps the image's shape and pads it, to whole cells of its output; SAM 2.1 stretches it."""
         if not self.first_generation:
             return self.size, self.size
         width, height = (max(4, 4 * round(side * self.size / max(image.size) / 4)) for side in image.size)

@@ -34,7 +34,7 @@ def label_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device
 
     learning = settings.labelling.method == "learned"
     if learning:
-        teachers = appearance.teachers(dataset, settings.seed)
+        teachers = [sample for sample in appearance.teachers(dataset, settings.seed) if sample.name in digests]
         classes = sorted({name for sample in teachers for name in sample.present})
         fit_key = fingerprint([sample_key(sample, digests[sample.name]) for sample in teachers])
         own = {s.name: fingerprint(own[s.name], fit_key) if s.needs_sam else own[s.name] for s in samples}

@@ -10,10 +10,17 @@ from torch import Tensor, nn
 from hintseg import pretrained
 from hintseg.errors import HintsegError
 
+DEPTHS = 3
+
+
+def to_bytes(image: Image.Image, size: tuple[int, int]) -> Tensor:
+    """An RGB image stretched to (width, height), as (3, height, width) bytes."""
+    return torch.from_numpy(np.array(image.resize(size, Image.Resampling.BILINEAR))).permute(2, 0, 1)
+
 
 def to_tensor(image: Image.Image, size: tuple[int, int]) -> Tensor:
-    """An RGB image stretched to (width, height), as (3, height, width) values from 0 to 1."""
-    return torch.from_numpy(np.array(image.resize(size, Image.Resampling.BILINEAR))).permute(2, 0, 1) / 255
+    """The same as values from 0 to 1."""
+    return to_bytes(image, size) / 255
 
 
 def normalise(images: Tensor) -> Tensor:
@@ -45,17 +52,17 @@ def create(name: str, config: dict[str, Any], **options: Any) -> Any:
 class Transformer(nn.Module):
     """A ViT at one input size, cut in two: `frozen` never changes and may be cached, and `tuned` trains.
 
-    Features come from `depths` blocks spread over the ViT's second half, the last one included.
+    Features come from DEPTHS blocks spread over the ViT's second half, the last one included.
     """
 
-    def __init__(self, name: str, config: dict[str, Any], size: int, tuned_blocks: int = 0, depths: int = 1) -> None:
+    def __init__(self, name: str, config: dict[str, Any], size: int, tuned_blocks: int = 0) -> None:
         super().__init__()
         self.vit = create(name, config, img_size=size, num_classes=0).requires_grad_(False)
         blocks = len(self.vit.blocks)
         self.first_tuned = max(blocks - tuned_blocks, 0)
         self.vit.blocks[self.first_tuned :].requires_grad_(True)
-        self.taps = [blocks - 1 - blocks // 6 * step for step in range(depths)]
-        self.channels: int = self.vit.embed_dim * depths
+        self.taps = [blocks - 1 - blocks // 6 * step for step in range(DEPTHS)]
+        self.channels: int = self.vit.embed_dim * DEPTHS
         self.side: int = self.vit.patch_embed.grid_size[0]
         if size != self.side * (patch := self.vit.patch_embed.patch_size[0]):
             raise HintsegError(f"{name} takes sizes that are multiples of {patch}, and {size} is not one.")
@@ -80,8 +87,9 @@ class Transformer(nn.Module):
             tokens = self.vit.blocks[index](tokens)
             if index in self.taps:
                 kept.append(tokens)
-        patches = torch.cat([self.vit.norm(level[:, self.vit.num_prefix_tokens :]) for level in kept], dim=-1)
-        return patches.unflatten(1, (self.side, self.side)).permute(0, 3, 1, 2)
+        return self.patches(*kept)
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.tuned(self.frozen(images))
+    def patches(self, *levels: Tensor) -> Tensor:
+        """Blocks' (batch, tokens, width) outputs, normalised and joined into (batch, channels, side, side)."""
+        joined = torch.cat([self.vit.norm(level[:, self.vit.num_prefix_tokens :]) for level in levels], dim=-1)
+        return joined.unflatten(1, (self.side, self.side)).permute(0, 3, 1, 2)

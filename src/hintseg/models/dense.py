@@ -36,7 +36,7 @@ class DenseBinary(nn.Module):
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         settings = spec.settings
-        self.backbone = Transformer(settings.backbone, spec.config, settings.size, settings.tuned_blocks, depths=3)
+        self.backbone = Transformer(settings.backbone, spec.config, settings.size, settings.tuned_blocks)
         self.body = Body(spec, self.backbone.channels, enlarge=4)
         self.coarse = nn.Conv2d(WIDTH, 1, 1)
         self.correction = nn.Conv2d(DETAIL, 1, 3, padding=1)

@@ -10,13 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from hintseg.models.backbones import Transformer
+from hintseg.models.backbones import DEPTHS, Transformer
 from hintseg.models.dense import DETAIL, Body
 from hintseg.models.layers import WIDTH
 from hintseg.models.spec import Instances, Spec
 from hintseg.rasters import resize
 
-DEPTHS = 3
 EMBEDDING = 64
 ROUNDS = 2
 SEEDS = 640
@@ -61,7 +60,7 @@ class DenseInstance(nn.Module):
         super().__init__()
         settings = spec.settings
         self.kept = settings.queries
-        self.backbone = Transformer(settings.backbone, spec.config, settings.size, settings.tuned_blocks, DEPTHS)
+        self.backbone = Transformer(settings.backbone, spec.config, settings.size, settings.tuned_blocks)
         self.body = Body(spec, self.backbone.channels, enlarge=2)
         self.classify = nn.Linear(self.backbone.channels // DEPTHS, 1 + len(spec.classes))
         self.embed = nn.Linear(WIDTH, EMBEDDING)

@@ -5,22 +5,27 @@ returns (batch, side, side) logits, and an instance network `Instances`. Its pre
 """
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+from pydantic import Field
 from torch import Tensor
 
 from hintseg.hints import Task
-from hintseg.recipes import ModelSettings
+from hintseg.recipes import MOST_TILES, ModelSettings
 
 
 @dataclass(frozen=True)
 class Spec:
-    """A network built with an empty `config` loads pretrained weights, and fills it with what rebuilds it offline."""
+    """A network built with an empty `config` loads pretrained weights, and fills it with what rebuilds it offline.
+
+    It sees an image as `tiles` by `tiles` crops.
+    """
 
     task: Task
     classes: dict[str, int]
     settings: ModelSettings
     config: dict[str, Any] = field(default_factory=dict)
+    tiles: Annotated[int, Field(ge=1, le=MOST_TILES)] = 1
 
 
 class Instances(NamedTuple):

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageEnhance, ImageFilter
 from torch import Tensor
 
-from hintseg.masks import centres
+from hintseg.masks import Box, centres
 
 MEAN_COLOUR = (124, 116, 104)
 
@@ -59,6 +59,14 @@ def random_warp(random: np.random.Generator, strength: str, rotate: bool) -> War
     linear = turn @ np.diag(extent * [random.choice([-1, 1]), 1])
     centre = 0.5 + random.uniform(-0.5, 0.5, 2) * np.abs(1 - extent)
     return Warp(linear, centre - linear @ [0.5, 0.5])
+
+
+def random_tile(random: np.random.Generator, warp: Warp, extent: float, boxes: list[Box]) -> Warp:
+    """The warp within a tile of this extent. Small objects may be rare, so half of the tiles hold one of the boxes."""
+    corner = random.uniform(-extent / 4, 1 - extent * 3 / 4, 2)
+    if boxes and random.random() < 0.5:
+        corner = np.reshape(random.choice(boxes), (2, 2)).mean(0) - extent * random.uniform(0.1, 0.9, 2)
+    return Warp(extent * warp.linear, corner.clip(0, 1 - extent) + extent * warp.offset)
 
 
 def random_colour(image: Image.Image, random: np.random.Generator, strength: str) -> Tensor:

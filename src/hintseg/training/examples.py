@@ -1,6 +1,8 @@
 """The stream of augmented training images. Each is a function of the seed and its place in the stream alone, so a
 resumed run, or one on several processes, sees exactly the same ones."""
 
+import hashlib
+import zlib
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -11,10 +13,12 @@ from torch import Tensor
 
 from hintseg import images
 from hintseg.hints import Sample
+from hintseg.labelling.prompts import fractions
 from hintseg.labels import ImageLabels
-from hintseg.recipes import Settings
-from hintseg.runs import Run
-from hintseg.training.augmentation import Warp, random_colour, random_warp
+from hintseg.models import tiling
+from hintseg.models.backbones import to_bytes
+from hintseg.training.augmentation import Warp, random_colour, random_tile, random_warp
+from hintseg.training.job import Job
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Example:
     labels: ImageLabels
     fused_map: NDArray[np.float32] | None
     seed: int
+    view: str = ""
+    """A fingerprint of the pixels, or empty for the image as it is."""
 
     def valid(self, side: int) -> Tensor:
         """(side, side): 1 where the view shows the image, and no region to ignore."""
@@ -48,20 +54,28 @@ def _order(seed: int, epoch: int, count: int) -> NDArray[np.int64]:
 
 
 class Examples(torch.utils.data.Dataset[Example]):
-    def __init__(self, run: Run, samples: list[Sample], settings: Settings, rotate: bool) -> None:
-        self.run, self.samples, self.settings, self.rotate = run, samples, settings, rotate
+    def __init__(self, job: Job, rotate: bool) -> None:
+        self.job, self.rotate = job, rotate
 
     def __getitem__(self, place: int) -> Example:
-        training, size = self.settings.training, self.settings.model.size
-        epoch, position = divmod(place, len(self.samples))
-        index = int(_order(self.settings.seed, epoch, len(self.samples))[position])
-        sample = self.samples[index]
+        job, seed = self.job, self.job.settings.seed
+        strength, size, tiles = job.settings.training.augmentation, job.settings.model.size, job.spec.tiles
+        epoch, position = divmod(place, len(job.samples))
+        index = int(_order(seed, epoch, len(job.samples))[position])
+        sample = job.samples[index]
+        labels = job.run.labels(sample.name) or ImageLabels(sample.name)
         # Cached views are the same under every seed, so that runs which differ in seed share their features.
-        view = [epoch % training.cached_views] if training.cached_views else [epoch, self.settings.seed]
-        random = np.random.default_rng([index, *view])
-        warp = random_warp(random, training.augmentation, self.rotate)
-        image = warp.image(images.load(sample.path, at_least=2 * size), size)
-        labels = self.run.labels(sample.name) or ImageLabels(sample.name)
-        pixels = random_colour(image, random, training.augmentation)
-        seed = int(np.random.default_rng([self.settings.seed, place]).integers(2**62))
-        return Example(pixels, warp, sample, labels, self.run.fused_map(sample.name), seed)
+        view = [(epoch + index) % job.views] if job.views else [epoch, seed]
+        random = np.random.default_rng([zlib.crc32(sample.name.encode()), *view])
+        if tiles == 1 and (view == [0] or strength == "none"):  # the very pixels that labelling encoded
+            warp, pixels, name = Warp.identity(), to_bytes(images.load(sample.path), (size, size)), ""
+        else:
+            warp = random_warp(random, strength, self.rotate)
+            if tiles > 1:
+                boxes = [fractions(mask.box, sample) for mask in labels.masks]
+                warp = random_tile(random, warp, tiling.extent(tiles), boxes)
+            image = images.load(sample.path, at_least=round(1.5 * size / tiling.extent(tiles)))
+            pixels = random_colour(warp.image(image, size), random, strength)
+            name = hashlib.sha1(pixels.numpy().tobytes()).hexdigest()
+        draw = int(np.random.default_rng([seed, place]).integers(2**62))
+        return Example(pixels, warp, sample, labels, job.run.fused_map(sample.name), draw, name)

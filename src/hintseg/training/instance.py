@@ -10,9 +10,10 @@ from hintseg.models.instance import Scene, log_odds
 from hintseg.models.layers import WIDTH
 from hintseg.models.prompt_head import prompt_head
 from hintseg.training.examples import Example, stack_images
+from hintseg.training.job import Job
 from hintseg.training.latent import PromptLatent, matched_kld
 from hintseg.training.losses import matched_mask_distance, self_loss
-from hintseg.training.objective import Job, Objective
+from hintseg.training.objective import Objective
 from hintseg.training.targets import InstanceTargets, instance_targets
 
 QUERIES = 32

@@ -10,7 +10,6 @@ from statistics import fmean
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.utils import find_executable_batch_size
 from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -72,7 +71,7 @@ class Loop:
         first, steps, batch = self._resume(), self.job.steps, self.settings.batch
         rank, processes = self.accelerator.process_index, self.accelerator.num_processes
         loader = DataLoader(
-            Examples(self.job.run, self.job.samples, self.job.settings, self.objective.rotate),
+            Examples(self.job, self.objective.rotate),
             batch_sampler=[
                 list(range(step * batch + rank, (step + 1) * batch, processes)) for step in range(first, steps)
             ],
@@ -92,7 +91,7 @@ class Loop:
         torch.manual_seed(self.job.settings.seed << 32 | step)
         self.objective.before_step(step)
         self.objective.train()
-        terms = find_executable_batch_size(self._gradients, self.chunk)(examples, step)
+        terms = devices.shrinking(lambda chunk: self._gradients(chunk, examples, step), self.chunk)
         if not math.isfinite(sum(terms.values())):
             raise HintsegError(f"The loss diverged at step {step}. Lower training.learning_rate.")
         if self.settings.clip:

@@ -1,34 +1,16 @@
 """What the loop trains: a network together with its losses."""
 
-import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from hintseg.cache import TensorCache
-from hintseg.hints import Sample
 from hintseg.labels import ImageLabels
-from hintseg.models.spec import Spec
-from hintseg.recipes import Settings
-from hintseg.runs import Run
+from hintseg.models.features import FrozenFeatures
 from hintseg.training.examples import Example, stack_images
-
-
-@dataclass(frozen=True)
-class Job:
-    """One training job. `samples` are the images that it trains on, and `revision` is the pretrained backbone's."""
-
-    run: Run
-    samples: list[Sample]
-    spec: Spec
-    settings: Settings
-    device: torch.device
-    steps: int
-    cache: TensorCache
-    revision: str = ""
+from hintseg.training.job import Job
 
 
 class Objective(nn.Module):
@@ -61,15 +43,12 @@ class Objective(nn.Module):
 
     def frozen_features(self, examples: list[Example]) -> Tensor:
         """The output of the backbone's frozen part, from the cache where views repeat."""
-        backbone, device = self.network.backbone, self.job.device
-        if not self.job.settings.training.cached_views:
-            return backbone.frozen(stack_images(examples, device))
-        features = []
-        encoder = f"{self.job.revision} {backbone.first_tuned} {backbone.taps}"
-        for example in examples:
-            key = hashlib.sha1(encoder.encode() + example.image.numpy().tobytes()).hexdigest()
-            if (held := self.job.cache.get(key)) is None:
-                held = [backbone.frozen(stack_images([example], device)).bfloat16()]
-                self.job.cache.put(key, held)
-            features.append(held[0].to(device))
-        return torch.cat(features)
+        if not self.job.views:
+            return self.network.backbone.frozen(stack_images(examples, self.job.device))
+        names = [self.job.digests[example.sample.name] + example.view for example in examples]
+        return torch.stack(self._frozen.of(names, lambda index: examples[index].image / 255))
+
+    @cached_property
+    def _frozen(self) -> FrozenFeatures:
+        model = self.job.spec.settings
+        return FrozenFeatures(model.backbone, model.size, self.job.device, self.job.cache, model.tuned_blocks)

@@ -1,7 +1,6 @@
-"""Trains a run's model: which images, for how long, and what is kept."""
+"""Trains a run's model: whether it is needed, and what is kept."""
 
 import math
-import random
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,44 +18,25 @@ from hintseg.prediction import Model
 from hintseg.progress import say
 from hintseg.recipes import Settings
 from hintseg.runs import Run, fingerprint
+from hintseg.training import schedule
+from hintseg.training.job import Job
 from hintseg.training.loop import Loop
-from hintseg.training.objective import Job, Objective
+from hintseg.training.objective import Objective
 
 PREVIEWS = 24
-
-
-def split(samples: list[Sample], settings: Settings) -> tuple[list[Sample], list[Sample]]:
-    """The images to train on, and those to show predictions on.
-
-    The user's own splits and unlabelled images serve for showing. Failing those, a large enough dataset gives up a few.
-    """
-    training = [sample for sample in samples if sample.labelled and sample.split not in ("val", "test")]
-    if len(training) == len(samples):
-        spare = [sample for sample in training if not any(item.corrected for item in sample.objects)]
-        random.Random(0).shuffle(spare)
-        for sample in spare[: min(settings.training.hold_back, len(samples) // 50)]:
-            if all(sum(category in other.present for other in training) > 10 for category in sample.present):
-                training.remove(sample)
-    names = {sample.name for sample in training}
-    return training, [sample for sample in samples if sample.name not in names]
-
-
-def count_steps(count: int, settings: Settings, task: Task) -> int:
-    """Unless epochs are set, the number of examples seen grows with the root of the number of images."""
-    epochs = settings.training.epochs or max((240 if task == "binary" else 400) / math.sqrt(count), 4)
-    return math.ceil(epochs * count / settings.training.batch)
 
 
 def train_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device: torch.device) -> dict[str, str]:
     """Train, unless the stored model already came from these labels and settings. Returns the backbone's revision."""
     state = PartialState()
-    usable, keys = _usable(run, dataset)
-    training, shown = split(usable, settings)
+    usable, keys, digests = _usable(run, dataset)
+    training, shown = schedule.split(usable, settings)
     if not any(sample.present for sample in training):
         raise HintsegError("No training image has an object. Add hints to images outside the val and test splits.")
     source = settings.model.checkpoint or settings.model.backbone
     revision = pretrained.fetch(source).revision
-    steps = count_steps(len(training), settings, task)
+    tiles = schedule.count_tiles(run, training, settings)
+    steps = schedule.count_steps(len(training), tiles, settings, task)
     key = fingerprint(
         settings.model,
         settings.training,
@@ -73,9 +53,15 @@ def train_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device
         return {source: revision}
 
     say(f"Training on {len(training)} images for {steps} steps of {settings.training.batch}, on {device}.")
+    if tiles > 1:
+        say(f"The model sees each image as {tiles} by {tiles} tiles, so that small objects are not lost.")
     torch.manual_seed(settings.seed)
-    spec = Spec(task, dataset.classes, settings.model)
-    job = Job(run, training, spec, settings, device, steps, TensorCache(run.cache_folder, settings.cache_gb), revision)
+    spec = Spec(task, dataset.classes, settings.model, tiles=tiles)
+    cache, views = (
+        TensorCache(run.cache_folder, settings.cache_gb),
+        schedule.count_views(len(training), tiles, settings),
+    )
+    job = Job(run, training, spec, settings, device, steps, cache, views, digests)
     objective = _objective(job)
     history = Loop(objective, key).run()
     found = list(objective.found_labels())
@@ -94,15 +80,15 @@ def train_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device
     return {source: revision}
 
 
-def _usable(run: Run, dataset: Dataset) -> tuple[list[Sample], dict[str, str]]:
-    """The samples whose images are there and unchanged since labelling, and the keys of their labels."""
-    usable, keys = [], {}
+def _usable(run: Run, dataset: Dataset) -> tuple[list[Sample], dict[str, str], dict[str, str]]:
+    """The samples whose images are there and unchanged since labelling, their labels' keys, and their digests."""
+    usable, keys, digests = [], {}, {}
     for sample in dataset.samples:
-        labels = run.labels(sample.name)
+        labels, digest = run.labels(sample.name), file_digest(sample.path) if sample.labelled else ""
         try:
             if labels and labels.error:
                 raise images.ImageError(labels.error)
-            if not sample.labelled or not (digest := file_digest(sample.path)):
+            if not digest:
                 images.load(sample.path, at_least=64)
             elif labels is None or labels.source != sample_key(sample, digest):
                 raise HintsegError(f"{sample.name} is not labelled, or has changed since. Run `hintseg label` again.")
@@ -110,10 +96,10 @@ def _usable(run: Run, dataset: Dataset) -> tuple[list[Sample], dict[str, str]]:
             say(f"Skipped: {error}")
             continue
         usable.append(sample)
-        keys[sample.name] = labels.key if labels else ""
+        keys[sample.name], digests[sample.name] = labels.key if labels else "", digest
     if not usable:
         raise HintsegError(f"No image of {run.path} can be read. If they have moved, give their folder with --images.")
-    return usable, keys
+    return usable, keys, digests
 
 
 def _objective(job: Job) -> Objective:

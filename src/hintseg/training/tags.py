@@ -16,7 +16,7 @@ from hintseg.labelling.prompts import from_hints
 from hintseg.labelling.sam import Candidates
 from hintseg.labels import ImageLabels, Label
 from hintseg.rasters import to_rle
-from hintseg.training.objective import Job
+from hintseg.training.job import Job
 
 Peaks = dict[str, list[Point]]
 """One image's peaks by class, in pixels."""

@@ -82,10 +82,10 @@ def instance_targets(example: Example, classes: list[str], side: int, candidates
 
 
 def chosen_masks(label: Label, mask: Rle, candidates: Choice) -> tuple[Rle, ...]:
-    """The masks that training may choose from, for a label whose own is `mask`."""
+    """The masks that training may choose from, for a label whose own is `mask`. That one comes first."""
     if candidates == "label" or not label.candidates:
         return (mask,)
-    return label.candidates if candidates == "best" else (label.candidates[candidates],)
+    return tuple(dict.fromkeys((mask, *label.candidates))) if candidates == "best" else (label.candidates[candidates],)
 
 
 def _valid(example: Example, trained: list[Rle], side: int) -> Tensor:

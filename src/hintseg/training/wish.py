@@ -23,10 +23,11 @@ from hintseg.models.prompt_head import prompt_head
 from hintseg.models.spec import Instances
 from hintseg.rasters import to_rle
 from hintseg.training.examples import Example, stack_images
+from hintseg.training.job import Job
 from hintseg.training.latent import PromptLatent, matched_kld
 from hintseg.training.losses import cam_loss, matched_mask_distance, self_loss
 from hintseg.training.matching import Match, Predicted, Wanted, match
-from hintseg.training.objective import Job, Objective
+from hintseg.training.objective import Objective
 from hintseg.training.sampling import CellSampler
 from hintseg.training.tags import TagObjects, picture_of
 from hintseg.training.targets import InstanceTargets, chosen_masks, instance_targets

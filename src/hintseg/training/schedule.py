@@ -1,0 +1,60 @@
+"""What follows from the dataset: which images train, at what scale, in how many views, and for how long."""
+
+import math
+import random
+from statistics import median
+
+from hintseg.hints import Sample, Task
+from hintseg.models import tiling
+from hintseg.recipes import MOST_TILES, Settings
+from hintseg.runs import Run
+
+SMALL_OBJECT = 16
+TILED_OBJECT = 24
+"""An object's side in pixels of the network's input: under the first it is lost, and tiles bring it to the second."""
+
+
+def split(samples: list[Sample], settings: Settings) -> tuple[list[Sample], list[Sample]]:
+    """The images to train on, and those to show predictions on.
+
+    The user's own splits and unlabelled images serve for showing. Failing those, a large enough dataset gives up a few.
+    """
+    training = [sample for sample in samples if sample.labelled and sample.split not in ("val", "test")]
+    if len(training) == len(samples):
+        spare = [sample for sample in training if not any(item.corrected for item in sample.objects)]
+        random.Random(0).shuffle(spare)
+        for sample in spare[: min(settings.training.hold_back, len(samples) // 50)]:
+            if all(sum(category in other.present for other in training) > 10 for category in sample.present):
+                training.remove(sample)
+    names = {sample.name for sample in training}
+    return training, [sample for sample in samples if sample.name not in names]
+
+
+def count_steps(count: int, tiles: int, settings: Settings, task: Task) -> int:
+    """Unless epochs are set, the number of examples seen grows with the root of the number of images or tiles."""
+    count *= tiles**2
+    epochs = settings.training.epochs or max((240 if task == "binary" else 400) / math.sqrt(count), 4)
+    return math.ceil(epochs * count / settings.training.batch)
+
+
+def count_views(count: int, tiles: int, settings: Settings) -> int:
+    """Unless set, small datasets get more views of each image. Only a ViT has frozen features to cache."""
+    if settings.model.network != "dense":
+        return 0
+    views = settings.training.cached_views
+    return min(2 + 1000 // (count * tiles**2), 12) * tiles**2 if views is None else views
+
+
+def count_tiles(run: Run, samples: list[Sample], settings: Settings) -> int:
+    """Unless set, the fewest tiles each way in which the median object is large enough, while they still add detail."""
+    if settings.model.tiles or settings.model.network == "mask2former":
+        return settings.model.tiles or 1
+    labelled = filter(None, (run.labels(sample.name) for sample in samples[:: math.ceil(len(samples) / 500)]))
+    shares = [mask.area / (mask.width * mask.height) for labels in labelled for mask in labels.masks if mask.area]
+    side = math.sqrt(median(shares or [1])) * settings.model.size
+    pixels, tiles = median(max(sample.width, sample.height) for sample in samples), 1
+    while side < SMALL_OBJECT and side / tiling.extent(tiles) < TILED_OBJECT and tiles < MOST_TILES:
+        if pixels * tiling.extent(tiles + 1) < settings.model.size / 2:
+            break
+        tiles += 1
+    return tiles

@@ -16,7 +16,7 @@ ROWS = {
     "camouflage-points": ("camouflage", "points", {}),
     "camouflage-no-mfg": ("camouflage", "points", {"model.groups": []}),
 }
-"""Each set's points come first, from nothing. Its other rows reuse that run's encoder passes, so they take less time."""
+"""Each set's points come first, from nothing. Other rows reuse that run's encoder passes, so they take less time."""
 
 
 def measure(data: Path, work: Path, row: str) -> None:

@@ -1,4 +1,4 @@
-"""Labels on the test splits: their IoU beside the plain SAM loops', their confidence, speed, and the correction loop."""
+"""Labels on the test splits: their IoU beside the plain SAM loops', confidence, speed, and corrections."""
 
 import json
 import random

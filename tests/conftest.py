@@ -18,7 +18,7 @@ SMALL = {"labelling.sam_size": 256, "labelling.features_size": 168, "model.size"
 
 @dataclass
 class Scenes:
-    """Each scene is gravel with a furry disc, and most have a blue square too."""
+    """Each scene is gravel with a mottled orange disc, and most have a blue square too."""
 
     folder: Path
     boxes: dict
@@ -28,7 +28,10 @@ class Scenes:
         random, boxes = np.random.default_rng(seed), {}
         (folder / "images").mkdir(parents=True)
         scenes = cls(folder, boxes)
-        textures = {"disc": Image.fromarray(data.chelsea()), "square": Image.new("RGB", (451, 300), "royalblue")}
+        textures = {
+            "disc": Image.fromarray(data.grass()).convert("RGB").point([255] * 256 + list(range(256)) + [0] * 256),
+            "square": Image.new("RGB", (451, 300), "royalblue"),
+        }
         for index in range(count):
             name, sides = f"{index:02}.png", random.permutation([8, 108])
             image = Image.fromarray(data.gravel()).crop((10 * index, seed, 10 * index + WIDTH, seed + HEIGHT))

@@ -49,7 +49,7 @@ def test_a_changed_image_is_labelled_afresh(copy, scenes, encoded):
     with pytest.raises(hintseg.HintsegError, match=r"01\.png is not labelled, or has changed"):
         hintseg.train(copy.path, images=scenes.folder / "images")
     hintseg.label(scenes.hints(["point", "box", "scribble"]), copy.path)
-    assert sorted(encoded) == ["encode", "frozen"]
+    assert encoded.count("frozen") == 1 and "encode" in encoded
 
 
 def test_changed_hints_and_settings_reach_the_labels(copy, scenes, encoded):

@@ -1,5 +1,6 @@
 """Messages and progress bars, on standard error."""
 
+import os
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -9,10 +10,13 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 T = TypeVar("T")
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+FIRST_PROCESS = os.environ.get("RANK", "0") == "0"
 
 
 def say(message: str) -> None:
-    console.print(message)
+    """Of several processes, only the first speaks."""
+    if FIRST_PROCESS:
+        console.print(message)
 
 
 def duration(seconds: float) -> str:
@@ -25,7 +29,7 @@ def duration(seconds: float) -> str:
 def track(items: Iterable[T], what: str, total: int, done: int = 0) -> Iterator[T]:
     """Yield the items under a bar with the time left. Early in long work, say how long it will take."""
     columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console, disable=total == done, redirect_stdout=False) as bars:
+    with Progress(*columns, console=console, disable=total == done or not FIRST_PROCESS, redirect_stdout=False) as bars:
         bar = bars.add_task(what, total=total, completed=done)
         task, estimated = bars.tasks[0], False
         for item in items:

@@ -93,7 +93,7 @@ class Settings(Section):
     training: TrainingSettings = TrainingSettings()
 
 
-_INSTANCE: dict[str, Any] = {}
+_INSTANCE: dict[str, Any] = {"training.learning_rate": 2e-3}
 _BEST: dict[str, Any] = {
     "labelling.sam": "facebook/sam2.1-hiera-large",
     "labelling.sam_size": 1024,

@@ -43,7 +43,7 @@ def targets(objects, labels, warp=WHOLE, candidates="best", **known):
     return instance_targets(example, CLASSES, 20, candidates)
 
 
-@pytest.mark.parametrize(("choice", "cells"), [("best", [4, 16, 36]), ("label", [16]), (0, [4]), (2, [36])])
+@pytest.mark.parametrize(("choice", "cells"), [("best", [16, 4, 36]), ("label", [16]), (0, [4]), (2, [36])])
 def test_the_setting_chooses_the_candidates(choice, cells):
     levels = tuple(block(0, 0, 20 * size, 10 * size) for size in (1, 2, 3))
     labels = [cat(levels[1], candidates=levels), Label("2", "dog", "mask", block(100, 50, 115, 55), 1)]

@@ -153,7 +153,11 @@ def test_the_choice_among_candidates_opens_after_its_warm_up(labelled):
         objective = objective_of(labelled, candidates=candidates, candidates_warm_up=0.5)
         example = example_of(objective, "box")
         [label] = example.labels.labels
-        wrong = replace(label, mask=Rle.from_array(~label.mask.to_array()))
+        wrong = replace(
+            label,
+            mask=Rle.from_array(~label.mask.to_array()),
+            candidates=(Rle.from_array(np.ones((SIDE, SIDE), bool)), label.mask),
+        )
         return objective([replace(example, labels=ImageLabels("box.png", (wrong,)))], step)["mask"]
 
     assert mask_loss(7, "best") == mask_loss(7, "label")

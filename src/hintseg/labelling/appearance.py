@@ -29,9 +29,11 @@ STEPS = 300
 
 
 class Appearance(nn.Module):
-    def __init__(self, channels: int, classes: list[str]) -> None:
+    """`trust` is its weight against SAM's own first choice: nothing after one hint, and nearly all after dozens."""
+
+    def __init__(self, channels: int, classes: list[str], hints: int = 1) -> None:
         super().__init__()
-        self.classes = classes
+        self.classes, self.trust = classes, 1 - 4 / (3 + max(hints, 1))
         self.layers = nn.Sequential(
             nn.Dropout(0.3), nn.Linear(channels, 128), nn.GELU(), nn.Linear(128, 1 + len(classes))
         )
@@ -129,7 +131,8 @@ def _teach_tags(lessons: list[Lesson], classes: list[str]) -> None:
     maps = tags.class_maps([lesson.features for lesson in lessons], present)
     for lesson, heat in zip(lessons, maps, strict=True):
         if unlocated := [classes.index(name) for name in lesson.sample.unlocated]:
-            highest, best = heat[unlocated].max(0)
+            rows = sorted(lesson.sample.present)
+            highest, best = heat[[rows.index(name) for name in lesson.sample.unlocated]].max(0)
             open_cells = (lesson.classes == 0) & (lesson.weights < 1)
             lesson.weights[open_cells & (highest > tags.BACKGROUND_BELOW)] = 0
             for place, index in enumerate(unlocated):
@@ -141,8 +144,9 @@ def _train(lessons: list[Lesson], classes: list[str]) -> Appearance:
     features, owners, weights = (
         torch.cat([getattr(one, part) for one in lessons]) for part in ("features", "classes", "weights")
     )
+    hints = sum(len(lesson.sample.objects) + len(lesson.sample.unlocated) for lesson in lessons)
     taught = torch.cat([owners.new_zeros(1), owners[weights > 0]]).unique()
-    model = Appearance(features.shape[1], [classes[index - 1] for index in taught[1:].tolist()])
+    model = Appearance(features.shape[1], [classes[index - 1] for index in taught[1:].tolist()], hints)
     targets = torch.bucketize(owners, taught).clamp(max=len(taught) - 1)
     optimiser = torch.optim.Adam(
         [{"params": [value], "weight_decay": 0.02 * (value.ndim > 1)} for value in model.parameters()], fused=True

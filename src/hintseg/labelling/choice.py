@@ -24,6 +24,8 @@ TEMPERATURE = 0.05
 NEAR = 0.05
 """How far a click may miss its object, in fractions of the image."""
 MISS = 0.2
+LEAST_PART = 0.25
+CLEAR = 0.7
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,17 @@ def from_marks(prompt: Prompt, first: Candidates, odds: Tensor, ask: Ask, alone:
         ]
     choice = weigh(answers, prompt, odds, SAM_WEIGHT)
     return replace(choice, likeness=choice.likeness / (1 + lift / 2))
+
+
+def one_of_several(chosen: Choice, first: Candidates) -> Choice:
+    """Touching objects of a class are one region, of which SAM's own answer to a click is a large and clear part."""
+    whole, masks = chosen.logits >= 0, first.logits >= 0
+    areas, shared = masks.sum((1, 2)), (masks & whole).sum((1, 2))
+    parts = (shared > 0.8 * areas) & (shared > LEAST_PART * whole.sum()) & (first.scores > CLEAR)
+    best = int((areas * parts).argmax())
+    if not parts.any() or shared[best] > 0.8 * whole.sum():
+        return chosen
+    return replace(chosen, logits=first.logits[best], sam_score=float(first.scores[best]))
 
 
 def weigh(answers: list[Candidates], prompt: Prompt, odds: Tensor, sam_weight: float, blend: float = BLEND) -> Choice:

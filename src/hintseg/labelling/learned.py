@@ -35,7 +35,7 @@ class Labeller:
     def __init__(self, picture: Picture, encoders: Encoders, model: Appearance, settings: Settings, task: Task) -> None:
         self.sample, self.sam, self.settings, self.task = picture.sample, encoders.sam, settings, task
         self.size = self.sample.width, self.sample.height
-        self.side = self.sam.size // 4
+        self.side, self.trust = self.sam.size // 4, model.trust
 
         @lru_cache(maxsize=8)
         def embedding(window: Box, view: View) -> Embedding:
@@ -104,7 +104,8 @@ class Labeller:
     def _share(self, item: HintedObject) -> tuple[Prompt, Tensor]:
         """A marked object's part of its class map, and its prompt with its nearest neighbours as negative points."""
         prompt, first = self.prompts[item.id], self.first[item.id]
-        odds = self.odds.get(item.category, first.logits[first.top].clamp(-SURE, SURE))
+        top = first.logits[first.top].clamp(-SURE, SURE)
+        odds = top.lerp(self.odds.get(item.category, top), self.trust)
         if not regions.values_at(self.settled, prompt.inside).any():  # what masks and boxes took is not this object's
             odds = odds.masked_fill(self.settled, -SURE)
         rivals = [
@@ -112,9 +113,9 @@ class Labeller:
         ]
         rivals.sort(key=lambda other: math.dist(self.prompts[other].inside[0], prompt.inside[0]))
         # Two clicks whose best masks are the same are on one object, and do not compete for it.
-        mine = first.logits[first.top] >= 0
+        mine = top >= 0
         tops = {other: self.first[other].logits[self.first[other].top] >= 0 for other in rivals[:RIVALS]}
-        rivals = [other for other, top in tops.items() if regions.soft_iou(top, mine) < 0.9]
+        rivals = [other for other, theirs in tops.items() if regions.soft_iou(theirs, mine) < 0.9]
         if not rivals:
             return prompt, odds
 
@@ -166,6 +167,7 @@ class Labeller:
             prompt = Prompt(regions.spread_points(region, (), 1), prompts.sampled(self.sample.background, self.sample))
             first = self.ask(prompt, False)
             chosen = choice.from_marks(prompt, first, odds, self.ask, alone=True)
+            chosen = choice.one_of_several(chosen, first)
             taken = (chosen.logits >= 0) | (regions.distances(prompt.inside, self.side) < choice.NEAR)
             left &= regions.gap(taken) > 0.02
             odds = odds.masked_fill(taken, -SURE)

@@ -75,9 +75,9 @@ class DenseInstance(nn.Module):
         steps = (torch.arange(self.backbone.side) + 0.5) / self.backbone.side
         self.register_buffer("positions", torch.cartesian_prod(steps, steps).flip(1), persistent=False)
 
-    def scenes(self, images: Tensor, frozen: Tensor) -> list[Scene]:
+    def scenes(self, images: Tensor, frozen: Tensor, dropout: Tensor | float = 1) -> list[Scene]:
         features = self.backbone.tuned(frozen)
-        coarse, detail = self.body(F.dropout2d(features, 0.2, self.training), images)
+        coarse, detail = self.body(features * dropout, images)
         levels = features.flatten(2).mT.unflatten(2, (DEPTHS, -1)).transpose(1, 2)
         class_logits = self.classify(levels[:, -1]).float()
         parts = class_logits, coarse.flatten(2).mT.float(), F.normalize(levels, dim=-1), detail.float()

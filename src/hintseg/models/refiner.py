@@ -1,8 +1,8 @@
 """WS-SAM's binary network: a ResNet, feature grouping at stride 32, and a coarse map refined level by level."""
 
 import torch
+from timm.layers import freeze_batch_norm_2d
 from torch import Tensor, nn
-from torchvision.ops import FrozenBatchNorm2d
 
 from hintseg.models import backbones
 from hintseg.models.layers import WIDTH, convolution, grouping
@@ -64,8 +64,8 @@ class Refiner(nn.Module):
             spec.config,
             features_only=True,
             out_indices=(-4, -3, -2, -1),
-            norm_layer=FrozenBatchNorm2d,
         )
+        freeze_batch_norm_2d(self.backbone)
         self.reduce = nn.ModuleList(Branches(inputs, (1, 3, 5, 7)) for inputs in self.backbone.feature_info.channels())
         self.grouping = grouping(spec.settings)
         self.coarse = Pyramid()

@@ -66,6 +66,7 @@ def three_terms(logits: Tensor, targets: BinaryTargets) -> dict[str, Tensor]:
 
 class BinaryObjective(Objective):
     rotate = True
+    skips_parameters = False
 
     def forward(self, examples: list[Example], step: int) -> dict[str, Tensor]:
         settings, device = self.job.settings, self.job.device

@@ -16,12 +16,17 @@ from hintseg.training.losses import matched_mask_distance, self_loss
 from hintseg.training.objective import Objective
 from hintseg.training.targets import InstanceTargets, instance_targets
 
+SMALL = 150
+"""The cells of an object with fewer than this weigh more."""
+DROPOUT = 0.2
 QUERIES = 32
 STRAYS = 8
 """Queries that start where the network wrongly sees an object, so that it learns to score them low."""
 
 
 class InstanceObjective(Objective):
+    skips_parameters = False
+
     def __init__(self, network: Any, job: Job) -> None:
         super().__init__(network, job)
         if job.settings.training.beta:
@@ -29,7 +34,11 @@ class InstanceObjective(Objective):
             self.prompt_head = prompt_head(WIDTH, self.latent.channels)
 
     def forward(self, examples: list[Example], step: int) -> dict[str, Tensor]:
-        scenes = self.network.scenes(stack_images(examples, self.job.device), self.frozen_features(examples))
+        # Each example draws its own dropout, so that its gradient does not depend on how the batch is split.
+        channels = self.network.backbone.channels
+        draws = [torch.rand(channels, 1, 1, generator=torch.Generator().manual_seed(one.seed)) for one in examples]
+        kept = (torch.stack(draws) > DROPOUT).to(self.job.device) / (1 - DROPOUT)
+        scenes = self.network.scenes(stack_images(examples, self.job.device), self.frozen_features(examples), kept)
         with torch.autocast(self.job.device.type, enabled=False):
             each = [self._terms(scene, example) for scene, example in zip(scenes, examples, strict=True)]
         return {name: torch.stack([terms[name] for terms in each]).mean() for name in each[0]}
@@ -44,7 +53,7 @@ class InstanceObjective(Objective):
             return maps.unflatten(-2, (grid, -1)).unflatten(-1, (grid, -1)).mean((-3, -1)).flatten(-2)
 
         valid, candidates = cells(targets.valid), cells(targets.masks)
-        covered = candidates[:, 0] * valid  # the label's own mask, or with `candidates` set to a level, that level
+        covered = candidates[:, 0] * valid  # the label's own mask, unless `candidates` names a level
         terms = {"class_map": self._class_map_loss(scene, targets, covered, trust, valid)}
 
         random = torch.Generator().manual_seed(example.seed)
@@ -81,7 +90,8 @@ class InstanceObjective(Objective):
         self, scene: Scene, targets: InstanceTargets, covered: Tensor, trust: Tensor, valid: Tensor
     ) -> Tensor:
         """Cross-entropy by cell. Outside every label, a present class may be an object that nobody clicked."""
-        shares = covered.T * trust @ F.one_hot(targets.classes + 1, scene.class_logits.shape[1]).float()
+        weights = trust * (SMALL / covered.sum(1).clamp(min=1)).clamp(min=1).sqrt()
+        shares = covered.T * weights @ F.one_hot(targets.classes + 1, scene.class_logits.shape[1]).float()
         outside = (1 - covered.sum(0)).clamp(min=0) * valid
         chances = scene.class_logits.log_softmax(1)
         possible = (chances.exp() @ F.pad(targets.present, (1, 0), value=1) + 1e-9).log()

@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections import defaultdict
+from contextlib import nullcontext
 from dataclasses import asdict
 from statistics import fmean
 
@@ -45,7 +46,7 @@ class Loop:
         self.accelerator = Accelerator(
             cpu=self.job.device.type == "cpu",
             device_placement=False,
-            kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
+            kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=objective.skips_parameters)],
         )
         if self.settings.batch % self.accelerator.num_processes:
             raise HintsegError(f"Set training.batch to a multiple of the {self.accelerator.num_processes} processes.")
@@ -111,17 +112,18 @@ class Loop:
         """Accumulate the batch's gradient in chunks. Running out of memory calls this again with smaller ones."""
         self.chunk = chunk
         self.optimiser.zero_grad()
-        totals: dict[str, float] = defaultdict(float)
+        totals: dict[str, Tensor] = {}
         for start in range(0, len(examples), chunk):
             part = examples[start : start + chunk]
             last = start + chunk >= len(examples)
-            with (self.accelerator.trigger_sync_in_backward if last else self.accelerator.no_sync)(self.model):
+            with nullcontext() if last else self.accelerator.no_sync(self.model):
                 with devices.fast_precision(self.job.device):
                     terms = self.model(part, step)
                 self.accelerator.backward(sum(terms.values()) * len(part) / len(examples))
             for name, term in terms.items():
-                totals[name] += term.item() * len(part) / len(examples)
-        return totals
+                totals[name] = totals.get(name, 0) + term.detach() * len(part) / len(examples)
+        means = self.accelerator.reduce(torch.stack(list(totals.values())), "mean")
+        return dict(zip(totals, means.tolist(), strict=True))
 
     def _save(self, step: int) -> None:
         tensors: dict[str, Tensor] = {}

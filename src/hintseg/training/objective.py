@@ -19,6 +19,9 @@ class Objective(nn.Module):
     rotate = False
     """Whether augmentation may turn images by a few degrees, which boxes would not survive."""
 
+    skips_parameters = True
+    """Whether a step may leave some parameters without a gradient, which several processes must be told."""
+
     def __init__(self, network: Any, job: Job) -> None:
         super().__init__()
         self.network = network

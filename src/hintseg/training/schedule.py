@@ -4,7 +4,11 @@ import math
 import random
 from statistics import median
 
+import numpy as np
+from scipy import ndimage
+
 from hintseg.hints import Sample, Task
+from hintseg.masks import Rle, centres
 from hintseg.models import tiling
 from hintseg.recipes import MOST_TILES, Settings
 from hintseg.runs import Run
@@ -33,7 +37,7 @@ def split(samples: list[Sample], settings: Settings) -> tuple[list[Sample], list
 def count_steps(count: int, tiles: int, settings: Settings, task: Task) -> int:
     """Unless epochs are set, the number of examples seen grows with the root of the number of images or tiles."""
     count *= tiles**2
-    epochs = settings.training.epochs or max((240 if task == "binary" else 400) / math.sqrt(count), 4)
+    epochs = settings.training.epochs or max((180 if task == "binary" else 300) / math.sqrt(count), 4)
     return math.ceil(epochs * count / settings.training.batch)
 
 
@@ -42,7 +46,7 @@ def count_views(count: int, tiles: int, settings: Settings) -> int:
     if settings.model.network != "dense":
         return 0
     views = settings.training.cached_views
-    return min(2 + 1000 // (count * tiles**2), 12) * tiles**2 if views is None else views
+    return min(2 + 500 // (count * tiles**2), 12) * tiles**2 if views is None else views
 
 
 def count_tiles(run: Run, samples: list[Sample], settings: Settings) -> int:
@@ -50,7 +54,8 @@ def count_tiles(run: Run, samples: list[Sample], settings: Settings) -> int:
     if settings.model.tiles or settings.model.network == "mask2former":
         return settings.model.tiles or 1
     labelled = filter(None, (run.labels(sample.name) for sample in samples[:: math.ceil(len(samples) / 500)]))
-    shares = [mask.area / (mask.width * mask.height) for labels in labelled for mask in labels.masks if mask.area]
+    drawn = [mask for labels in labelled for mask in labels.masks if mask.area]
+    shares = [_piece_share(mask) for mask in random.Random(0).sample(drawn, min(len(drawn), 200))]
     side = math.sqrt(median(shares or [1])) * settings.model.size
     pixels, tiles = median(max(sample.width, sample.height) for sample in samples), 1
     while side < SMALL_OBJECT and side / tiling.extent(tiles) < TILED_OBJECT and tiles < MOST_TILES:
@@ -58,3 +63,10 @@ def count_tiles(run: Run, samples: list[Sample], settings: Settings) -> int:
             break
         tiles += 1
     return tiles
+
+
+def _piece_share(mask: Rle) -> float:
+    """The share of the image that the mask's largest piece takes: one binary mask may hold hundreds of objects."""
+    low, high = np.reshape(mask.box, (2, 2)) / (mask.width, mask.height)
+    sizes = np.bincount(ndimage.label(mask.at(low + centres(256) * (high - low)))[0].ravel())[1:]
+    return float(sizes.max(initial=1) / 256**2 * (high - low).prod())

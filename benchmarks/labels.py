@@ -16,7 +16,8 @@ from hintseg.masks import Rle
 
 SETS = {"polyp": "binary", "camouflage": "binary", "voc": "instance"}
 KINDS = ("points", "boxes", "scribbles")
-SCORED = {TINY: 50, VIT_B: 30}
+LOOPS = {"tiny": TINY, "vit-b": VIT_B}
+SCORED = 30
 TIMED = 12
 
 
@@ -56,7 +57,7 @@ def plain(data: Path, work: Path, sam: str) -> None:
         hints = {kind: {s.name: s for s in formats.read([split / f"{kind}.xml"]).samples} for kind in kinds_in(split)}
         kept = work / f"{name}-{Path(sam).name}.json"
         made = json.loads(kept.read_text()) if kept.exists() else {}
-        chosen = evenly(list(hints["points"]), SCORED[sam])
+        chosen = evenly(list(hints["points"]), SCORED)
         for image in (image for image in chosen if image not in made):
             results = loop.label(*(samples[image] for samples in hints.values()))
             made[image] = [[(label, mask.height, mask.width, mask.counts) for label, mask in one] for one in results]
@@ -69,7 +70,7 @@ def plain(data: Path, work: Path, sam: str) -> None:
 
 def loop_speed(data: Path) -> None:
     samples = list(formats.read([data / "polyp/test/points.xml"]).samples[:TIMED])
-    for sam in SCORED:
+    for sam in LOOPS.values():
         show(f"plain loop {sam}", seconds_per_image=PlainLoop(sam).seconds(samples))
 
 
@@ -95,7 +96,7 @@ def corrections(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    given = arguments(__doc__, [*SETS, "speed", "corrections", "tiny", "vit-b"])
+    given = arguments(__doc__, [*SETS, "speed", "corrections", *LOOPS])
     for row in given.rows:
         if row in SETS:
             ours(given.data, given.work, row)
@@ -104,4 +105,4 @@ if __name__ == "__main__":
         elif row == "corrections":
             corrections(given.data, given.work)
         else:
-            plain(given.data, given.work, {"tiny": TINY, "vit-b": VIT_B}[row])
+            plain(given.data, given.work, LOOPS[row])

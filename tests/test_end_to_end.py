@@ -6,10 +6,11 @@ import shutil
 import numpy as np
 import onnxruntime
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import hintseg
 from hintseg import pretrained
+from hintseg.labelling import learned
 from hintseg.runs import Run
 
 
@@ -56,6 +57,34 @@ def test_one_image_with_one_click_is_enough_to_label(scenes, small, tmp_path):
     hintseg.label(scenes.hints(["point"]), tmp_path / "run", settings=small)
     (mask,) = Run(tmp_path / "run").labels("01.png").masks
     assert scenes.iou(mask.to_array(), "01.png", "disc") > 0.85
+
+
+def test_touching_objects_of_one_class_stay_apart(small, tmp_path):
+    image, centres = Image.new("RGB", (240, 160), "dimgrey"), [(82, 80), (158, 80)]
+    for centre in centres:
+        ImageDraw.Draw(image).circle(centre, 40, "orange", "saddlebrown", 2)
+    image.save(tmp_path / "pair.png")
+    (tmp_path / "clicks.csv").write_text("image,label,x,y\npair.png,ball,82,80\npair.png,ball,158,80\n")
+    hintseg.label(tmp_path / "clicks.csv", tmp_path / "run", settings=small)
+    boxes = sorted(mask.box for mask in Run(tmp_path / "run").labels("pair.png").masks)
+    assert boxes == [pytest.approx((x - 40, y - 40, x + 40, y + 40), abs=6) for x, y in centres]
+
+
+def test_tags_alone_are_enough_with_some_empty_images(scenes, small, tmp_path):
+    hints = scenes.hints(["tag"], ("square",))
+    hintseg.label(hints, tmp_path / "run", settings=small, missing_as_empty=True)
+    found = {name: Run(tmp_path / "run").labels(name).masks for name in scenes.boxes}
+    assert all(not masks for name, masks in found.items() if "square" not in scenes.boxes[name])
+    assert np.mean([scenes.iou(masks[0].to_array(), name, "square") for name, masks in found.items() if masks]) > 0.8
+
+
+def test_doubtful_labels_are_fused_over_views(scenes, small, tmp_path, monkeypatch):
+    monkeypatch.setattr(learned, "DOUBTFUL", 1)
+    scenes.boxes = {"01.png": scenes.boxes["01.png"]}
+    hintseg.label(scenes.hints(["point"]), tmp_path / "run", settings=small | {"labelling.views": 3})
+    run = Run(tmp_path / "run")
+    assert set(np.unique(run.fused_map("01.png") * 3).round(2)) == {0, 1, 2, 3}
+    assert scenes.iou(run.labels("01.png").masks[0].to_array(), "01.png", "disc") > 0.85
 
 
 def test_a_path_an_image_and_an_array_give_one_mask_offline_after_a_move(copy, unseen, tmp_path, monkeypatch):

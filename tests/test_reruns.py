@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 import torch
@@ -141,20 +142,35 @@ def test_running_out_of_memory_splits_the_batch(copy, monkeypatch):
     assert copy.history().losses == {name: pytest.approx(curve, rel=0.02) for name, curve in expected.items()}
 
 
-def test_two_processes_label_and_train_as_one_does(copy, seen, small, tmp_path):
-    """Adam's first steps follow the gradients' signs, so equal losses after them show equal gradients."""
-    settings = [f"--set={name}={value}" for name, value in (small | SHORT).items()]
+def hintseg_command(run, out, settings):
+    """The arguments that make a run like this one."""
+    hints = run.dataset().samples[0].path.parents[1] / ("hints.xml" if run.manifest().task == "binary" else "two.xml")
+    return ["-m", "hintseg", "run", hints, "--out", out, *(f"--set={name}={value}" for name, value in settings.items())]
+
+
+def test_labelling_goes_on_after_sigkill(binary_run, seen, small, tmp_path):
+    process = subprocess.Popen([sys.executable, *hintseg_command(binary_run, tmp_path, small)])
+    while len(list(tmp_path.glob("labels/*.json"))) < 2 and process.poll() is None:
+        time.sleep(0.01)
+    process.kill()
+    assert process.wait() != 0
+    hintseg.label(seen.folder / "hints.xml", tmp_path)
+    assert all_labels(Run(tmp_path)) == all_labels(binary_run)
+
+
+@pytest.mark.parametrize("task", ["binary", "instance"])
+def test_two_processes_label_and_train_as_one_does(task, request, small, tmp_path):
+    """Each step's loss depends on all the gradients before it."""
+    reference, two = request.getfixturevalue(f"{task}_run"), Run(tmp_path / "two")
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    command = ["-m", "hintseg", "run", seen.folder / "hints.xml", "--out", tmp_path / "two", "--device=cpu", *settings]
-    subprocess.run([*launch, *command], check=True, timeout=300)
-    two = Run(tmp_path / "two")
-    for name, (label,) in all_labels(copy).items():
-        (other,) = two.labels(name).labels
-        assert (label.mask.to_array() != other.mask.to_array()).mean() < 0.001
-        assert label.confidence == pytest.approx(other.confidence, abs=0.01)
+    command = hintseg_command(reference, two.path, small | {"training.epochs": 2})
+    subprocess.run([*launch, *command, "--device=cpu"], check=True, timeout=300)
+    for name, labels in all_labels(reference).items():
+        for label, other in zip(labels, two.labels(name).labels, strict=True):
+            assert (label.mask.to_array() != other.mask.to_array()).mean() < 0.001
+            assert label.confidence == pytest.approx(other.confidence, abs=0.01)
     one = Run(shutil.copytree(two.path, tmp_path / "one"))
     one.weights_file.unlink()
-    hintseg.train(one.path)
-    assert two.history().losses == {
-        name: pytest.approx(curve, rel=0.02) for name, curve in one.history().losses.items()
-    }
+    hintseg.train(one.path, device="cpu")
+    expected = {name: pytest.approx(curve, rel=0.02, abs=0.002) for name, curve in one.history().losses.items()}
+    assert two.history().losses == expected

@@ -14,6 +14,8 @@ from PIL import ExifTags, Image, ImageOps
 from hintseg.errors import HintsegError
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"})
+WHOLE_VIEW = 1024
+"""The `at_least` that is enough for an encoder's view of a whole image."""
 _DECODERS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
 
 

@@ -57,7 +57,7 @@ class ModelSettings(Section):
     rounds: PositiveInt = 3
     gate: Literal["learned", "fixed"] = "learned"
     checkpoint: str | None = None
-    queries: PositiveInt = 100
+    queries: PositiveInt = 300
     decoder_layers: PositiveInt = 9
     encoder_layers: PositiveInt = 6
 
@@ -97,6 +97,7 @@ _INSTANCE: dict[str, Any] = {"training.learning_rate": 2e-3}
 _BEST: dict[str, Any] = {
     "labelling.sam": "facebook/sam2.1-hiera-large",
     "labelling.sam_size": 1024,
+    "labelling.views": 4,
     "labelling.features": DINO_BASE,
     "labelling.features_size": 518,
     "model.backbone": DINO_BASE,
@@ -131,6 +132,7 @@ _WISH = _PAPER | {
     "model.network": "mask2former",
     "model.backbone": "microsoft/resnet-50",
     "model.size": 1024,
+    "model.queries": 100,
     "training.epochs": 50,
     "training.batch": 16,
     "training.clip": 0.01,

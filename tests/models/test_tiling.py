@@ -1,6 +1,7 @@
 """Tiles, around networks that simply report the bright pixels."""
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from PIL import Image, ImageDraw
@@ -51,19 +52,27 @@ def test_a_tile_s_mask_is_placed_on_the_image():
     assert placed.shape == (14, 14) and placed[:8, 6:].all() and placed.sum() == 64
 
 
-def test_small_objects_in_large_images_survive_training_and_prediction(tmp_path, small):
+@pytest.mark.parametrize("task", ["binary", "instance"])
+def test_small_objects_in_large_images_survive_training_prediction_and_onnx(tmp_path, small, task):
     random = np.random.default_rng(0)
     for folder in "images", "masks":
         (tmp_path / folder).mkdir()
     for index in range(3):
-        centres = random.integers(30, 770, (10, 2)).tolist()
-        dots((800, 800), centres, 20, ("darkgreen", "orange")).save(tmp_path / "images" / f"{index}.png")
-        dots((800, 800), centres, 20).convert("L").save(tmp_path / "masks" / f"{index}.png")
+        centres = (50 + 100 * np.stack(np.divmod(random.permutation(64)[:12], 8), axis=1)).tolist()
+        dots((800, 800), centres, 32, ("darkgreen", "orange")).save(tmp_path / "images" / f"{index}.png")
+        numbers = ndimage.label(np.asarray(dots((800, 800), centres, 32))[..., 0])[0]
+        mask = numbers if task == "instance" else 255 * (numbers > 0)
+        Image.fromarray(mask.astype(np.uint8)).save(tmp_path / "masks" / f"{index}.png")
     truth = np.asarray(Image.open(tmp_path / "masks" / "2.png")) > 0
     (tmp_path / "masks" / "2.png").unlink()
-    settings = small | {"training.epochs": 5, "training.cached_views": 16}
-    hintseg.run(tmp_path / "masks", tmp_path / "run", task="binary", settings=settings)
+    settings = small | {"training.epochs": 14, "training.cached_views": 16}
+    hintseg.run(tmp_path / "masks", tmp_path / "run", task=task, settings=settings)
     model = hintseg.load(tmp_path / "run")
     found = model.predict(tmp_path / "images" / "2.png").mask
     assert model.spec.tiles > 2
     assert (found & truth).sum() / (found | truth).sum() > 0.75
+    session = onnxruntime.InferenceSession(hintseg.export(tmp_path / "run", "onnx", tmp_path / "model.onnx"))
+    output = session.run(None, {"image": np.asarray(Image.open(tmp_path / "images" / "2.png"))})[0]
+    exported = output >= 0.5 if task == "binary" else output.any(0)
+    assert (exported & found).sum() / (exported | found).sum() > 0.9
+    assert task == "binary" or len(output) == 12

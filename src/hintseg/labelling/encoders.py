@@ -37,23 +37,29 @@ def sample_key(sample: Sample, digest: str) -> str:
 
 
 class Picture:
-    """A sample's image, decoded at most once, and only if an encoder needs it. `digest` fingerprints its file."""
+    """A sample's image, decoded only if an encoder needs it. `digest` fingerprints its file."""
 
     def __init__(self, sample: Sample, digest: str) -> None:
         self.sample, self.digest = sample, digest
-        self._image: Image.Image | None = None
+        self._decoded: dict[int | None, Image.Image] = {}
 
     @property
     def image(self) -> Image.Image:
-        self._image = self._image or images.load(self.sample.path)
-        return self._image
+        """The whole image. A large JPEG comes reduced, which is several times as fast."""
+        return self._load(images.WHOLE_VIEW)
+
+    def _load(self, at_least: int | None) -> Image.Image:
+        if at_least not in self._decoded:
+            self._decoded[at_least] = images.load(self.sample.path, at_least)
+        return self._decoded[at_least]
 
     def crop(self, window: Box) -> Image.Image:
         if window == WHOLE:
             return self.image
-        left, top, right, bottom = (edge * side for edge, side in zip(window, self.image.size * 2, strict=True))
+        full = self.image if self.image.size == (self.sample.width, self.sample.height) else self._load(None)
+        left, top, right, bottom = (edge * side for edge, side in zip(window, full.size * 2, strict=True))
         size = max(round(right - left), 1), max(round(bottom - top), 1)
-        return self.image.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom))
+        return full.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom))
 
 
 class Encoders:

@@ -51,7 +51,7 @@ def label_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device
 
     choose: Callable[[Picture], Outcome] = partial(top.label_image, encoders=encoders, settings=settings, task=task)
     if count := sum(sample.needs_sam for sample in stale):
-        passes = 2 if learning else settings.labelling.views if settings.labelling.fusion else 1
+        passes = settings.labelling.views if settings.labelling.fusion and not learning else 1
         seconds = devices.seconds_for(encoders.sam.operations * passes * count / state.num_processes, device)
         say(f"Labelling {count} images on {device} will take roughly {duration(seconds)}, or less from the cache.")
     if count and learning:

@@ -68,7 +68,8 @@ class Examples(torch.utils.data.Dataset[Example]):
         view = [(epoch + index) % job.views] if job.views else [epoch, seed]
         random = np.random.default_rng([zlib.crc32(sample.name.encode()), *view])
         if tiles == 1 and (view == [0] or strength == "none"):  # the very pixels that labelling encoded
-            warp, pixels, name = Warp.identity(), to_bytes(images.load(sample.path), (size, size)), ""
+            warp, name = Warp.identity(), ""
+            pixels = to_bytes(images.load(sample.path, images.WHOLE_VIEW), (size, size))
         else:
             warp = random_warp(random, strength, self.rotate)
             if tiles > 1:

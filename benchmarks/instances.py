@@ -15,8 +15,8 @@ TERMS = {
 }
 KINDS = ("points", "boxes", "mixed", "tags")
 """Points come first, from nothing. The other rows reuse that run's encoder passes, so they take less time."""
-SHORT = {"training.epochs": 8}
-"""The schedule on which the terms are compared."""
+SHORT = {"training.epochs": 6}
+"""The schedule on which the terms and top-scored masks are compared."""
 
 
 FEATURES: dict[int, object] = {}
@@ -44,10 +44,10 @@ def whole(voc: Path, work: Path, kind: str) -> None:
     show(kind, **scores(run, voc / "test"), minutes=seconds / 60, label_iou=Truth(voc / "train").mean(objects_of(run)))
 
 
-def compared(voc: Path, work: Path, name: str, file: str, settings: dict[str, object]) -> None:
+def compared(voc: Path, work: Path, name: str, file: str, settings: dict[str, object], seed: int = 0) -> None:
     run = fork(work / "voc-points", work / f"voc-{name}")
     hintseg.label(voc / "train" / file, run, settings=settings)
-    hintseg.train(run)
+    hintseg.train(run, settings={"seed": seed})
     show(name, **scores(run, voc / "test"), label_iou=Truth(voc / "train").mean(objects_of(run)))
 
 
@@ -60,7 +60,7 @@ if __name__ == "__main__":
         elif row == "truth":
             compared(voc, given.work, row, "truth.json", {})
         elif row == "top-scored":
-            compared(voc, given.work, row, "points.xml", {"labelling.method": "top"})
+            compared(voc, given.work, row, "points.xml", SHORT | {"labelling.method": "top"})
         else:
             for seed in 0, 1:
-                compared(voc, given.work, f"{row}-{seed}", "points.xml", TERMS[row] | SHORT | {"seed": seed})
+                compared(voc, given.work, f"{row}-{seed}", "points.xml", TERMS[row] | SHORT, seed)

@@ -36,7 +36,7 @@ class Whole(nn.Module):
         torch._check(count >= 0)
         torch._check(count <= len(scores))
         picked = torch.cat([order[:count], order[:1]])  # the spare one keeps Resize from an empty input
-        chosen = self.tiled.on_image(output.masks[0, picked], picked // (len(scores) // len(self.tiled.windows)))[None]
+        chosen = self.tiled.on_image(*self.tiled.masks_of(pixels / 255, output, picked))[None]
         masks = F.interpolate(chosen, image.shape[:2], mode="bilinear")[0, :count] >= 0
         return masks, scores[:count], output.classes[0][order[:count]]
 
@@ -47,7 +47,8 @@ def write_onnx(model: Model, out: Path, example: Image.Image | None = None) -> N
     whole = Whole(model).eval()
     trials = [np.random.default_rng(0).integers(0, 256, (333, 517, 3), np.uint8), np.zeros((90, 70, 3), np.uint8)]
     trials += [np.array(example)] if example else []
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in "torch.onnx", "onnxscript":
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()), torch.no_grad():
         program = torch.onnx.export(
             whole,

@@ -1,6 +1,7 @@
 """A trained model, which segments new images with no hint and no SAM."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,9 @@ from torch import Tensor, nn
 from hintseg import devices, images, masks, rasters
 from hintseg.errors import HintsegError
 from hintseg.labels import ImageLabels, Label
-from hintseg.masks import Mask
+from hintseg.masks import Box, Mask
 from hintseg.models.backbones import to_tensor
-from hintseg.models.spec import Spec
+from hintseg.models.spec import Instances, Spec
 from hintseg.models.tiling import Tiled
 
 LEAST_SCORE = 0.02
@@ -60,32 +61,35 @@ class Model:
     @torch.no_grad()
     def predict(self, image: str | os.PathLike[str] | Image.Image | NDArray[Any]) -> Prediction:
         """Segment a file, a PIL image, or a (height, width) or (height, width, 3 or 4) array in RGB order."""
-        size, windows = self.tiled.side, self.tiled.windows
+        size = self.tiled.side
         if isinstance(image, str | os.PathLike):
             width, height = images.upright_size(Path(image))
             picture = images.load(Path(image), at_least=2 * size)
         else:
             picture = images.to_rgb(image if isinstance(image, Image.Image) else _from_array(image))
             width, height = picture.size
+        pixels = to_tensor(picture, (size, size))[None].to(self.device)
         with devices.fast_precision(self.device):
-            output = self.tiled(to_tensor(picture, (size, size))[None].to(self.device))
+            output = self.tiled(pixels)
         if self.task == "binary":
             logits = output[0].float().cpu()
             found = [(logits, float(logits[logits >= 0].sigmoid().mean().nan_to_num()), self.foreground, rasters.WHOLE)]
         else:
-            logits = None
-            each = zip(output.masks[0].cpu(), output.scores[0].tolist(), output.classes[0].tolist(), strict=True)
-            per_tile = output.scores.shape[1] // len(windows)
-            found = [
-                (mask, score, self.classes[index], windows[place // per_tile])
-                for place, (mask, score, index) in enumerate(each)
-            ]
+            logits, found = None, list(self._instances(pixels, output))
         objects = [
             Label(str(number), category, None, rasters.to_rle(mask, width, height, window), round(score, 4))
-            for number, (mask, score, category, window) in enumerate(sorted(found, key=lambda one: -one[1]), 1)
-            if score >= LEAST_SCORE
+            for number, (mask, score, category, window) in enumerate(found, 1)
         ]
         return Prediction(width, height, tuple(item for item in objects if item.mask and item.mask.area), logits)
+
+    def _instances(self, pixels: Tensor, output: Instances) -> Iterator[tuple[Tensor, float, str, Box]]:
+        """Each object's logits, score, class and window, best first."""
+        scores, order = output.scores[0].sort(descending=True, stable=True)
+        if len(picked := order[scores >= LEAST_SCORE]):
+            logits, tiles = self.tiled.masks_of(pixels, output, picked)
+            for mask, place, tile in zip(logits.cpu(), picked.tolist(), tiles.tolist(), strict=True):
+                category = self.classes[int(output.classes[0, place])]
+                yield mask, float(output.scores[0, place]), category, self.tiled.windows[tile]
 
     @property
     def foreground(self) -> str:

@@ -74,6 +74,7 @@ class TrainingSettings(Section):
     cached_views: NonNegativeInt | None = None
     hold_back: NonNegativeInt = 6
     pixel_weighting: bool = True
+    marks_weight: NonNegativeFloat = 0.02
     alpha: NonNegativeFloat = 2
     beta: NonNegativeFloat = 0
     gamma: NonNegativeFloat = 5
@@ -122,6 +123,7 @@ _WS_SAM = _PAPER | {
     "model.size": 352,
     "training.epochs": 160,
     "training.batch": 36,
+    "training.marks_weight": 1,
     "training.backbone_rate": 1,
     "training.weight_decay": 0,
     "training.clip": None,

@@ -12,7 +12,7 @@ cache/              safe to delete
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -54,9 +54,7 @@ class History:
     losses: dict[str, list[float]] = field(default_factory=dict)
 
 
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def fingerprint(*parts: Any) -> str:
@@ -175,7 +173,7 @@ class Run:
         if not path.is_file():
             return None
         with images.opened(path) as image:
-            return np.asarray(image, np.float32) / 255
+            return np.divide(np.asarray(image), 255, dtype=np.float32)
 
     def drop_labels(self, name: str) -> None:
         for suffix in (".json", ".png"):

@@ -55,17 +55,17 @@ class Choice:
 def from_box(prompt: Prompt, odds: Tensor | None, ask: Ask) -> Choice:
     """A box leaves SAM little to guess, so appearance only tips the cells that it is unsure of."""
     assert prompt.box is not None
-    left, top, right, bottom = prompt.box
+    left, top, right, bottom = box = prompt.box
     prompt = replace(prompt, outside=tuple((x, y) for x, y in prompt.outside if left < x < right and top < y < bottom))
     answer = ask(prompt, True)
     logits, side = answer.logits[0], answer.logits.shape[-1]
-    allowed = regions.within(prompt.box, side, margin=0.75 / side)
+    allowed = regions.within(box, side, margin=0.75 / side)
     likeness = 1.0
     if odds is not None:
         likeness = float(regions.soft_iou((logits > 0) & allowed, (SHARPNESS * odds).sigmoid() * allowed)) ** 0.25
         logits = logits + BOX_BLEND * odds.clamp(-SURE, SURE)
     logits = logits.where(allowed, logits.clamp(max=-SURE))
-    fit = regions.box_iou(rasters.bounds(logits >= 0) or (0, 0, 0, 0), prompt.box)
+    fit = regions.box_iou(rasters.bounds(logits >= 0) or (0, 0, 0, 0), box)
     score = float(answer.scores[0])
     return Choice(logits, likeness * score**0.75, score, fit * (1 - _violations(logits[None] >= 0, prompt).item() / 2))
 

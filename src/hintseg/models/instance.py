@@ -75,20 +75,20 @@ class DenseInstance(nn.Module):
         steps = (torch.arange(self.backbone.side) + 0.5) / self.backbone.side
         self.register_buffer("positions", torch.cartesian_prod(steps, steps).flip(1), persistent=False)
 
-    def scenes(self, images: Tensor, frozen: Tensor, dropout: Tensor | float = 1) -> list[Scene]:
+    def scenes(self, images: Tensor, frozen: Tensor, dropout: Tensor | float = 1) -> Scene:
+        """The whole batch's, stacked."""
         features = self.backbone.tuned(frozen)
         coarse, detail = self.body(features * dropout, images)
         levels = features.flatten(2).mT.unflatten(2, (DEPTHS, -1)).transpose(1, 2)
         class_logits = self.classify(levels[:, -1]).float()
-        parts = class_logits, coarse.flatten(2).mT.float(), F.normalize(levels, dim=-1), detail.float()
-        return [Scene(*one) for one in zip(*parts, strict=True)]
+        return Scene(class_logits, coarse.flatten(2).mT.float(), F.normalize(levels, dim=-1), detail.float())
 
     def group(self, scene: Scene, seeds: Tensor) -> Groups:
         """Grow the object of each seed cell. Each round describes the object by the last round's mask."""
         with torch.autocast(seeds.device.type, enabled=False):
             embedding, own = self.embed(scene.features), scene.features[seeds]
             odds = log_odds(scene.class_logits.detach())[:, 1:]
-            members = F.one_hot(seeds, len(self.positions)).float()
+            members = (seeds[:, None] == torch.arange(len(self.positions), device=seeds.device)).float()
             rounds = []
             for index in range(ROUNDS + 1):
                 shares = members / members.sum(1, keepdim=True)
@@ -141,5 +141,4 @@ class DenseInstance(nn.Module):
         return Instances(self.refine(scene, logits, groups.queries[kept]), scores, classes[kept])
 
     def forward(self, images: Tensor) -> Instances:
-        each = [self.instances(scene) for scene in self.scenes(images, self.backbone.frozen(images))]
-        return Instances(*(torch.stack(part) for part in zip(*each, strict=True)))
+        return torch.vmap(self.instances)(self.scenes(images, self.backbone.frozen(images)))

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from hintseg.masks import Box
+from hintseg.models import edges
 from hintseg.models.spec import Instances, Spec
 from hintseg.rasters import resize
 
@@ -26,7 +27,7 @@ class Tiled(nn.Module):
     def __init__(self, network: nn.Module, spec: Spec) -> None:
         super().__init__()
         self.network, self.size, self.tiles = network, spec.settings.size, spec.tiles
-        self.binary = spec.task == "binary"
+        self.binary, self.snaps = spec.task == "binary", spec.settings.network == "dense"
         share = extent(self.tiles)
         self.side = round(self.size / share)
         self.starts = [index * STRIDE * share for index in range(self.tiles)]
@@ -37,27 +38,36 @@ class Tiled(nn.Module):
     def forward(self, image: Tensor) -> Tensor | Instances:
         if self.tiles == 1:
             return self.network(image)
+        found = self.network(self._cut(image))
+        return self._stitched(found) if self.binary else self._owned(found)
+
+    def _cut(self, image: Tensor) -> Tensor:
         starts = [min(round(start * self.side), self.side - self.size) for start in self.starts]
-        rows = [
-            self.network(torch.cat([image[..., y : y + self.size, x : x + self.size] for x in starts])) for y in starts
-        ]
-        return self._stitched(rows) if self.binary else self._owned(rows)
+        return torch.cat([image[..., y : y + self.size, x : x + self.size] for y in starts for x in starts])
+
+    def masks_of(self, image: Tensor, found: Instances, picked: Tensor) -> tuple[Tensor, Tensor]:
+        """The final logits of some of the instances, at least one, and the numbers of their tiles."""
+        masks, tiles = found.masks[0, picked].float(), picked // (found.scores.shape[1] // len(self.windows))
+        if self.snaps:
+            weights = edges.affinities(self._cut(image))
+            masks = edges.snap(masks, weights[tiles] if self.tiles > 1 else weights)
+        return masks, tiles
 
     def _core(self, index: int) -> tuple[float, float]:
         return MARGIN * (index > 0), 1 - MARGIN * (index < self.tiles - 1)
 
-    def _stitched(self, rows: list[Tensor]) -> Tensor:
-        side = rows[0].shape[-1] // 8 * 8  # so that the margins are whole cells
+    def _stitched(self, maps: Tensor) -> Tensor:
+        side = maps.shape[-1] // 8 * 8  # so that the margins are whole cells
         cores = [slice(*(round(edge * side) for edge in self._core(index))) for index in range(self.tiles)]
         strips = [
-            torch.cat([tile[down, across] for tile, across in zip(resize(row, side), cores, strict=True)], dim=1)
-            for row, down in zip(rows, cores, strict=True)
+            torch.cat([tile[down, across] for tile, across in zip(row, cores, strict=True)], dim=1)
+            for row, down in zip(resize(maps, side).split(self.tiles), cores, strict=True)
         ]
         return torch.cat(strips)[None]
 
-    def _owned(self, rows: list[Instances]) -> Instances:
+    def _owned(self, found: Instances) -> Instances:
         """An object scores nothing in a tile whose middle does not hold its centre."""
-        masks, scores, classes = (torch.cat(parts) for parts in zip(*rows, strict=True))
+        masks, scores, classes = found
         inside, steps = (masks >= 0).float(), (torch.arange(masks.shape[-1]).to(scores) + 0.5) / masks.shape[-1]
         area = inside.sum((2, 3)).clamp(min=1)
         x, y = ((inside.sum(axis) * steps).sum(2) / area for axis in (2, 3))

@@ -84,4 +84,4 @@ class BinaryObjective(Objective):
         for depth, logits in enumerate(reversed(maps)):
             for name, term in three_terms(resize(logits.float(), side), targets).items():
                 totals[name] = totals.get(name, 0) + term / 2**depth
-        return totals
+        return totals | {"marks": settings.training.marks_weight * totals["marks"]}

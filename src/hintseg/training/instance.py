@@ -40,7 +40,7 @@ class InstanceObjective(Objective):
         kept = (torch.stack(draws) > DROPOUT).to(self.job.device) / (1 - DROPOUT)
         scenes = self.network.scenes(stack_images(examples, self.job.device), self.frozen_features(examples), kept)
         with torch.autocast(self.job.device.type, enabled=False):
-            each = [self._terms(scene, example) for scene, example in zip(scenes, examples, strict=True)]
+            each = [self._terms(Scene(*parts), example) for example, *parts in zip(examples, *scenes, strict=True)]
         return {name: torch.stack([terms[name] for terms in each]).mean() for name in each[0]}
 
     def _terms(self, scene: Scene, example: Example) -> dict[str, Tensor]:

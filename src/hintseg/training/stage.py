@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import torch
 from accelerate import PartialState
@@ -103,7 +104,7 @@ def _usable(run: Run, dataset: Dataset) -> tuple[list[Sample], dict[str, str], d
 
 
 def _objective(job: Job) -> Objective:
-    network = store.build(job.spec)
+    network: Any = store.build(job.spec)
     if job.spec.task == "binary":
         from hintseg.training.binary import BinaryObjective
 

@@ -16,7 +16,7 @@ TERMS = {
 KINDS = ("points", "boxes", "mixed", "tags")
 """Points come first, from nothing. The other rows reuse that run's encoder passes, so they take less time."""
 SHORT = {"training.epochs": 6}
-"""The schedule on which the terms and top-scored masks are compared."""
+"""The schedule on which labels and terms are compared."""
 
 
 FEATURES: dict[int, object] = {}
@@ -58,7 +58,7 @@ if __name__ == "__main__":
         if row in KINDS:
             whole(voc, given.work, row)
         elif row == "truth":
-            compared(voc, given.work, row, "truth.json", {})
+            compared(voc, given.work, row, "truth.json", SHORT)
         elif row == "top-scored":
             compared(voc, given.work, row, "points.xml", SHORT | {"labelling.method": "top"})
         else:

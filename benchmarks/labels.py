@@ -80,7 +80,7 @@ def corrections(data: Path, work: Path) -> None:
     truth, before = Truth(split), objects_of(start)
     boxes = {image.get("name"): image.findall("box") for image in ElementTree.parse(split / "boxes.xml").iter("image")}
     count, gains = round(len(before) / 10), []
-    for seed in None, 0, 1, 2:
+    for seed in None, 0, 1, 2:  # the doubtful tenth, then random ones
         folder = work / "corrections"
         shutil.rmtree(folder, ignore_errors=True)
         run = fork(start, folder / "run")

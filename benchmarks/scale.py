@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from measuring import arguments, measured, options, show, timed
-from PIL import Image
+from PIL import Image, ImageFilter
 from synthetic import write_images, write_models
 
 import hintseg
@@ -29,7 +29,7 @@ def growth(data: Path, work: Path) -> None:
         for name, *words in (
             ("label", "label", hints, "--out", run, *settings),
             ("label again", "label", hints, "--out", run),
-            ("train", "train", run, "--set", "training.epochs=0.2"),
+            ("train", "train", run, "--set", "training.epochs=0.05"),
             ("report", "report", run),
             ("export", "export", run, "--format", "coco", "--out", folder / "labels.json"),
         ):
@@ -46,20 +46,23 @@ def large_image(data: Path, work: Path) -> None:
 
 def again(data: Path, work: Path) -> None:
     """On the runs that binary.py leaves."""
-    run = work / "camouflage-points"
-    show("label again", seconds=timed("label", data / "camouflage/train/points.xml", "--out", run))
+    run = work / "polyp-points"
+    show("label again", seconds=timed("label", data / "polyp/train/points.xml", "--out", run))
     shutil.rmtree(run / "report", ignore_errors=True)
     show("report", seconds=timed("report", run))
-    for format in "png", "coco", "yolo", "labelme", "cvat", "onnx":
+    for format in "png", "coco", "yolo":
         shutil.rmtree(work / "exported", ignore_errors=True)
         show(f"export {format}", seconds=timed("export", run, "--format", format, "--out", work / "exported" / format))
 
 
 def evaluation(data: Path, work: Path) -> None:
-    """On the predictions that binary.py leaves. It needs the `test` extra."""
+    """Blurred copies of the true masks stand for predictions. It needs the `test` extra."""
     import py_sod_metrics as reference
 
-    masks, truth = work / "camouflage-points-masks", data / "camouflage/test/truth"
+    masks, truth = work / "blurred", data / "camouflage/test/truth"
+    masks.mkdir(exist_ok=True)
+    for path in truth.iterdir():
+        Image.open(path).convert("L").rotate(3).filter(ImageFilter.BoxBlur(9)).save(masks / path.name, compress_level=1)
     start = time.perf_counter()
     metrics = [kind() for kind in (reference.MAE, reference.Fmeasure, reference.Emeasure, reference.Smeasure)]
     metrics.append(reference.WeightedFmeasure())

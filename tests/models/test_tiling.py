@@ -65,11 +65,11 @@ def test_small_objects_in_large_images_survive_training_prediction_and_onnx(tmp_
         Image.fromarray(mask.astype(np.uint8)).save(tmp_path / "masks" / f"{index}.png")
     truth = np.asarray(Image.open(tmp_path / "masks" / "2.png")) > 0
     (tmp_path / "masks" / "2.png").unlink()
-    settings = small | {"training.epochs": 30, "training.cached_views": 16}
+    settings = small | {"training.epochs": 16, "training.cached_views": 16}
     hintseg.run(tmp_path / "masks", tmp_path / "run", task=task, settings=settings)
     model = hintseg.load(tmp_path / "run")
     found = model.predict(tmp_path / "images" / "2.png").mask
-    assert model.spec.tiles == 2
+    assert model.spec.tiles > 1
     assert (found & truth).sum() / (found | truth).sum() > 0.75
     session = onnxruntime.InferenceSession(hintseg.export(tmp_path / "run", "onnx", tmp_path / "model.onnx"))
     output = session.run(None, {"image": np.asarray(Image.open(tmp_path / "images" / "2.png"))})[0]

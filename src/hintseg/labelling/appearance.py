@@ -82,8 +82,7 @@ def fit(pictures: Iterable[Picture], classes: list[str], encoders: Encoders, see
         return Appearance(1, [])
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
-        if any(lesson.sample.unlocated for lesson in lessons):
-            _teach_tags(lessons, classes)
+        _teach_tags(lessons, classes)
         return _train(lessons, classes)
 
 
@@ -126,16 +125,28 @@ def _lesson(picture: Picture, classes: list[str], encoders: Encoders) -> Lesson:
 
 
 def _teach_tags(lessons: list[Lesson], classes: list[str]) -> None:
-    """Where a class is only tagged, its likeliest cells stand for it, and the cells in doubt teach nothing."""
+    """Where a class is only tagged, its likeliest cells stand for it, and the cells in doubt teach nothing.
+
+    A click is a tag too, if enough images have its class and enough lack it. People click the middle of an object, so
+    without this the model would learn only middles.
+    """
     present = torch.tensor([[name in lesson.sample.present for name in classes] for lesson in lessons])
+    counts = zip(classes, present.sum(0).tolist(), strict=True)
+    telling = {name for name, count in counts if 3 <= count <= min(len(lessons) / 2, len(lessons) - 10)}
+    sought = [
+        sorted({*sample.unlocated} | telling & {i.category for i in sample.objects if i.kind in ("point", "scribble")})
+        for sample in (lesson.sample for lesson in lessons)
+    ]
+    if not any(sought):
+        return
     maps = tags.class_maps([lesson.features for lesson in lessons], present)
-    for lesson, heat in zip(lessons, maps, strict=True):
-        if unlocated := [classes.index(name) for name in lesson.sample.unlocated]:
+    for lesson, heat, names in zip(lessons, maps, sought, strict=True):
+        if names:
             rows = sorted(lesson.sample.present)
-            highest, best = heat[[rows.index(name) for name in lesson.sample.unlocated]].max(0)
+            highest, best = heat[[rows.index(name) for name in names]].max(0)
             open_cells = (lesson.classes == 0) & (lesson.weights < 1)
             lesson.weights[open_cells & (highest > tags.BACKGROUND_BELOW)] = 0
-            for place, index in enumerate(unlocated):
+            for place, index in enumerate(map(classes.index, names)):
                 core = open_cells & (best == place) & (highest > tags.OBJECT_ABOVE)
                 lesson.classes[core], lesson.weights[core] = 1 + index, min(OBJECT_WEIGHT / max(int(core.sum()), 1), 3)
 

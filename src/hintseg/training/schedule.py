@@ -13,9 +13,8 @@ from hintseg.models import tiling
 from hintseg.recipes import MOST_TILES, Settings
 from hintseg.runs import Run
 
-SMALL_OBJECT = 16
-TILED_OBJECT = 24
-"""An object's side in pixels of the network's input: under the first it is lost, and tiles bring it to the second."""
+OBJECT_SIDES: dict[Task, tuple[int, int]] = {"binary": (16, 24), "instance": (28, 42)}
+"""In pixels of the network's input. Under the first, objects are lost or merge, and tiles bring them to the second."""
 
 
 def split(samples: list[Sample], settings: Settings) -> tuple[list[Sample], list[Sample]]:
@@ -49,7 +48,7 @@ def count_views(count: int, tiles: int, settings: Settings) -> int:
     return min(2 + 500 // (count * tiles**2), 12) * tiles**2 if views is None else views
 
 
-def count_tiles(run: Run, samples: list[Sample], settings: Settings) -> int:
+def count_tiles(run: Run, samples: list[Sample], settings: Settings, task: Task) -> int:
     """Unless set, the fewest tiles each way in which the median object is large enough, while they still add detail."""
     if settings.model.tiles or settings.model.network == "mask2former":
         return settings.model.tiles or 1
@@ -58,7 +57,8 @@ def count_tiles(run: Run, samples: list[Sample], settings: Settings) -> int:
     shares = [_piece_share(mask) for mask in random.Random(0).sample(drawn, min(len(drawn), 200))]
     side = math.sqrt(median(shares or [1])) * settings.model.size
     pixels, tiles = median(max(sample.width, sample.height) for sample in samples), 1
-    while side < SMALL_OBJECT and side / tiling.extent(tiles) < TILED_OBJECT and tiles < MOST_TILES:
+    too_small, enough = OBJECT_SIDES[task]
+    while side < too_small and side / tiling.extent(tiles) < enough and tiles < MOST_TILES:
         if pixels * tiling.extent(tiles + 1) < settings.model.size / 2:
             break
         tiles += 1

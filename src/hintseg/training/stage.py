@@ -36,7 +36,7 @@ def train_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device
         raise HintsegError("No training image has an object. Add hints to images outside the val and test splits.")
     source = settings.model.checkpoint or settings.model.backbone
     revision = pretrained.fetch(source).revision
-    tiles = schedule.count_tiles(run, training, settings)
+    tiles = schedule.count_tiles(run, training, settings, task)
     steps = schedule.count_steps(len(training), tiles, settings, task)
     key = fingerprint(
         settings.model,

@@ -1,5 +1,6 @@
 """Encoder outputs on disk, named by what they depend on. The folder is safe to delete at any time."""
 
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,9 @@ from torch import Tensor
 
 from hintseg import devices, files
 
+SPARE_BYTES = 2e9
+"""What the cache leaves free on its disk, for labels and models."""
+
 
 class TensorCache:
     """Once it holds `gigabytes`, nothing more is stored: work passes over the images in order, so evicting the oldest
@@ -17,7 +21,9 @@ class TensorCache:
 
     def __init__(self, folder: Path, gigabytes: float) -> None:
         self._folder = folder
-        self._room = gigabytes * 1e9 - sum(path.stat().st_size for path in folder.glob("*.safetensors"))
+        folder.mkdir(parents=True, exist_ok=True)
+        held = sum(path.stat().st_size for path in folder.glob("*.safetensors"))
+        self._room = min(gigabytes * 1e9 - held, shutil.disk_usage(folder).free - SPARE_BYTES)
 
     @property
     def has_room(self) -> bool:

@@ -39,7 +39,10 @@ def describe(run: Run) -> Trained | None:
 
 def save(run: Run, network: nn.Module, trained: Trained) -> None:
     with files.replacing(run.weights_file) as partial:
-        save_model(network, str(partial))
+        try:
+            save_model(network, str(partial))
+        except SafetensorError as error:  # its name for a full disk
+            raise OSError(f"{run.weights_file} could not be written: {error}") from None
         run.model_file.unlink(missing_ok=True)  # never leave new weights under an old description
     write_record(run.model_file, trained)
 

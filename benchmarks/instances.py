@@ -16,7 +16,7 @@ TERMS = {
 KINDS = ("points", "boxes", "mixed", "tags")
 """Points come first, from nothing. The other rows reuse that run's encoder passes, so they take less time."""
 SHORT = {"training.epochs": 6}
-"""The schedule on which labels and terms are compared."""
+"""The schedule on which terms are compared."""
 
 
 FEATURES: dict[int, object] = {}
@@ -58,9 +58,9 @@ if __name__ == "__main__":
         if row in KINDS:
             whole(voc, given.work, row)
         elif row == "truth":
-            compared(voc, given.work, row, "truth.json", SHORT)
+            compared(voc, given.work, row, "truth.json", {})
         elif row == "top-scored":
-            compared(voc, given.work, row, "points.xml", SHORT | {"labelling.method": "top"})
+            compared(voc, given.work, row, "points.xml", {"labelling.method": "top"})
         else:
             for seed in 0, 1:
                 compared(voc, given.work, f"{row}-{seed}", "points.xml", TERMS[row] | SHORT, seed)

@@ -32,8 +32,8 @@ TILES = {
     "boxes": ((128, 14, 241, 160), "box"),
     "new-1": ((241, 8, 376, 152), None),
     "scribbles": ((10, 165, 135, 300), "polyline"),
-    "new-2": ((140, 229, 384, 300), None),
-    "clicks-2": ((246, 152, 384, 229), "points"),
+    "clicks-2": ((140, 229, 384, 300), "points"),
+    "new-2": ((246, 152, 384, 229), None),
 }
 ZOOM = 3
 SMALL = {"labelling.features_size": 280, "model.size": 280, "training.cached_views": 10, "training.epochs": 60}

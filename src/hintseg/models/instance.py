@@ -1,7 +1,8 @@
 """The default instance network, made to learn from a few hundred images.
 
 Nothing large is learnt from nothing. A linear map of the frozen ViT features gives the classes, and every cell of the
-grid is a query that asks which other cells belong to its object: those of its class, those like it, and those near it.
+grid is a query that asks which other cells belong to its object: those of its class, like it, near it, and with no
+gap in between.
 """
 
 from typing import NamedTuple
@@ -19,6 +20,12 @@ from hintseg.rasters import resize
 EMBEDDING = 64
 ROUNDS = 2
 SEEDS = 640
+BARRIER = 5
+"""The logits that crossing a gap costs, before a query scales them."""
+PART = 0.6
+"""How far a mask that lies inside a better one of its class counts as a repeat of it."""
+STOPS = 9
+"""The places on the line between two cells at which a gap is looked for."""
 
 
 class Scene(NamedTuple):
@@ -31,7 +38,9 @@ class Scene(NamedTuple):
     directions: Tensor
     """(DEPTHS, cells, channels): the ViT's features, at unit length."""
     detail: Tensor
-    """(DETAIL, side, side), on a finer grid."""
+    """(DETAIL, side, side), on a grid twice as fine."""
+    gaps: Tensor
+    """(side, side) on that grid: the logit that a place is background, or lies between two objects."""
 
 
 class Groups(NamedTuple):
@@ -55,6 +64,7 @@ def log_odds(class_logits: Tensor) -> Tensor:
 
 class DenseInstance(nn.Module):
     positions: Tensor
+    stops: Tensor
 
     def __init__(self, spec: Spec) -> None:
         super().__init__()
@@ -65,7 +75,8 @@ class DenseInstance(nn.Module):
         self.classify = nn.Linear(self.backbone.channels // DEPTHS, 1 + len(spec.classes))
         self.embed = nn.Linear(WIDTH, EMBEDDING)
         self.query = nn.Sequential(nn.Linear(2 * WIDTH + 2, WIDTH), nn.LayerNorm(WIDTH), nn.GELU())
-        self.kernel = nn.Linear(WIDTH, EMBEDDING + 5)
+        self.kernel = nn.Linear(WIDTH, EMBEDDING + 6)
+        self.outline = nn.Conv2d(DETAIL, 1, 3, padding=1)
         self.fine_kernel = nn.Linear(WIDTH, DETAIL)
         self.quality = nn.Sequential(nn.Linear(WIDTH + 4, 32), nn.GELU(), nn.Linear(32, 1))
         self.likeness = nn.Parameter(torch.full((ROUNDS, DEPTHS), 0.2))
@@ -74,6 +85,8 @@ class DenseInstance(nn.Module):
             nn.init.zeros_(layer.bias)
         steps = (torch.arange(self.backbone.side) + 0.5) / self.backbone.side
         self.register_buffer("positions", torch.cartesian_prod(steps, steps).flip(1), persistent=False)
+        stops = steps[:, None, None].lerp(steps[:, None], torch.arange(1, STOPS + 1) / (STOPS + 1))
+        self.register_buffer("stops", (stops * 2 * self.backbone.side).long(), persistent=False)
 
     def scenes(self, images: Tensor, frozen: Tensor, dropout: Tensor | float = 1) -> Scene:
         """The whole batch's, stacked."""
@@ -81,13 +94,16 @@ class DenseInstance(nn.Module):
         coarse, detail = self.body(features * dropout, images)
         levels = features.flatten(2).mT.unflatten(2, (DEPTHS, -1)).transpose(1, 2)
         class_logits = self.classify(levels[:, -1]).float()
-        return Scene(class_logits, coarse.flatten(2).mT.float(), F.normalize(levels, dim=-1), detail.float())
+        background = log_odds(class_logits.detach())[..., 0].unflatten(1, (self.backbone.side, -1))
+        gaps = self.outline(detail)[:, 0].float() + resize(background, detail.shape[-1])
+        return Scene(class_logits, coarse.flatten(2).mT.float(), F.normalize(levels, dim=-1), detail.float(), gaps)
 
     def group(self, scene: Scene, seeds: Tensor) -> Groups:
         """Grow the object of each seed cell. Each round describes the object by the last round's mask."""
         with torch.autocast(seeds.device.type, enabled=False):
             embedding, own = self.embed(scene.features), scene.features[seeds]
             odds = log_odds(scene.class_logits.detach())[:, 1:]
+            barrier = self._highest_between(scene.gaps.sigmoid(), seeds)
             members = (seeds[:, None] == torch.arange(len(self.positions), device=seeds.device)).float()
             rounds = []
             for index in range(ROUNDS + 1):
@@ -98,13 +114,14 @@ class DenseInstance(nn.Module):
                 class_logits = shares @ scene.class_logits
                 if index == ROUNDS:
                     break
-                kernel, shift, scale, bias = self.kernel(queries).split([EMBEDDING, 2, 2, 1], dim=1)
+                kernel, shift, scale, bias, whole = self.kernel(queries).split([EMBEDDING, 2, 2, 1, 1], dim=1)
                 reach = (2 * spread if index else 0.25) * scale.clamp(-3, 3).exp()
                 offsets = (self.positions - (centre + shift * reach)[:, None]) / reach[:, None]
                 same_class = class_logits.detach()[:, 1:].softmax(1) @ odds.T
                 logits = (
                     -F.softplus(-same_class - 1) + kernel @ embedding.T + bias + 3 - 2 * offsets.square().sum(2).log1p()
                 )
+                logits = logits - BARRIER * F.softplus(whole) * barrier
                 for weight, directions in zip(self.likeness[index], scene.directions, strict=True):
                     mean = F.normalize(shares @ directions if index else directions[seeds], dim=1)
                     logits = logits + 10 * weight * (mean @ directions.T - 0.6)
@@ -116,6 +133,12 @@ class DenseInstance(nn.Module):
             evidence = torch.stack([*signs, class_logits.detach().softmax(1)[:, 1:].amax(1)], dim=1).nan_to_num()
             quality = self.quality(torch.cat([queries.detach() / 4, 4 * evidence - 2], dim=1))[:, 0]
         return Groups(rounds, queries, class_logits, quality)
+
+    def _highest_between(self, values: Tensor, seeds: Tensor) -> Tensor:
+        """(q, cells): the highest of the finer grid's values on the straight line from each seed to each cell."""
+        side = self.backbone.side
+        cells = self.stops[seeds // side][:, :, None] * 2 * side + self.stops[seeds % side][:, None]
+        return values.flatten().gather(0, cells.flatten()).view(-1, side * side, STOPS).amax(2)
 
     def refine(self, scene: Scene, logits: Tensor, queries: Tensor) -> Tensor:
         """(q, side, side) mask logits on the finer grid."""
@@ -134,7 +157,9 @@ class DenseInstance(nn.Module):
             own = masks.square().sum(1)
             overlap = shared / (own + own[:, None] - shared + 1e-6)
             rank = scores.argsort(descending=True).argsort()
-            beaten = (overlap * (rank < rank[:, None]) * (0.5 + (classes == classes[:, None]) / 2)).amax(1)
+            inside = PART * shared / (masks.sum(1)[:, None] + 1e-6)
+            repeats = overlap.maximum(inside).where(classes == classes[:, None], overlap / 2)
+            beaten = (repeats * (rank < rank[:, None])).amax(1)
             scores, kept = (scores * (1 - beaten).square()).topk(min(self.kept, len(seeds)))
             votes = (overlap[kept] > 0.6) * groups.quality.sigmoid() + 1e-9  # near copies average out their noise
             logits = votes @ groups.rounds[-1] / votes.sum(1, keepdim=True)

@@ -55,6 +55,9 @@ class InstanceObjective(Objective):
         valid, candidates = cells(targets.valid), cells(targets.masks)
         covered = candidates[:, 0] * valid  # the label's own mask, unless `candidates` names a level
         terms = {"class_map": self._class_map_loss(scene, targets, covered, trust, valid)}
+        own = targets.masks[:, 0]
+        gap = (own.sum(0) == 0) | (F.max_pool2d(own[:, None], 3, 1, 1).sum((0, 1)) > 1)
+        terms["gaps"] = 2 * F.binary_cross_entropy_with_logits(scene.gaps, gap.float(), targets.valid)
 
         random = torch.Generator().manual_seed(example.seed)
         owners = torch.randperm(len(targets), generator=random).repeat(6)[:QUERIES].to(device)

@@ -35,10 +35,12 @@ def measure(data: Path, work: Path, row: str) -> None:
             shutil.copy(train / "images" / one, test / "images")
             shutil.copy((train / "truth" / one).with_suffix(".png"), test / "truth")
     fork(work / f"{name}-points", run)
-    seconds = timed("run", hints, "--images", train / "images", "--out", run, *options(settings))
+    words = hints, "--images", train / "images", "--out", run, *options(settings)
+    labelling, training = timed("label", *words), timed("run", *words)
     predicting = timed("predict", run, test / "images", "--out", work / f"{row}-masks", "--soft")
     scores = hintseg.eval(work / f"{row}-masks", test / "truth")
-    figures = {"minutes": seconds / 60, "predict_seconds_per_image": predicting / scores["images"]}
+    figures = {"minutes": (labelling + training) / 60, "label_seconds": labelling}
+    figures["predict_seconds_per_image"] = predicting / scores["images"]
     show(row, **scores, **figures, label_iou=Truth(train).mean(objects_of(run)))
 
 

@@ -34,7 +34,10 @@ def arguments(description: str | None, choices: Collection[str]) -> argparse.Nam
 
 
 def measured(*words: object) -> tuple[float, float]:
-    """A hintseg command's seconds from the start of its process, and its peak memory in GiB (on Linux)."""
+    """A hintseg command's seconds from the start of its process, and its peak memory in GiB.
+
+    The memory is right on Linux, where it is never less than this process's own.
+    """
     start = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-m", "hintseg", *map(str, words)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)

@@ -45,9 +45,9 @@ def large_image(data: Path, work: Path) -> None:
 
 
 def again(data: Path, work: Path) -> None:
-    """On the runs that binary.py leaves."""
-    run = work / "polyp-points"
-    show("label again", seconds=timed("label", data / "polyp/train/points.xml", "--out", run))
+    """On the run that binary.py leaves."""
+    run = work / "camouflage-points"
+    show("label again", seconds=timed("label", data / "camouflage/train/points.xml", "--out", run))
     shutil.rmtree(run / "report", ignore_errors=True)
     show("report", seconds=timed("report", run))
     for format in "png", "coco", "yolo":

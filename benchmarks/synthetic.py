@@ -6,7 +6,7 @@ import numpy as np
 import timm
 import torch
 from PIL import Image, ImageDraw
-from transformers import Sam2Config, Sam2ImageProcessor, Sam2Model, Sam2Processor
+from transformers import Sam2Config, Sam2HieraDetConfig, Sam2ImageProcessor, Sam2Model, Sam2Processor
 
 
 def write_images(folder: Path, count: int, size: tuple[int, int], objects: int, radius: int) -> Path:
@@ -31,7 +31,7 @@ def write_models(folder: Path, tiny: bool) -> dict[str, object]:
     if tiny:
         backbone = {"hidden_size": 8, "embed_dim_per_stage": [8, 16, 32, 64], "blocks_per_stage": [1, 1, 1, 1]}
         config = Sam2Config(
-            vision_config={"backbone_config": backbone, "backbone_channel_list": [64, 32, 16, 8]},
+            vision_config={"backbone_config": Sam2HieraDetConfig(**backbone), "backbone_channel_list": [64, 32, 16, 8]},
             mask_decoder_config={"num_hidden_layers": 1, "mlp_dim": 16},
         )
     Sam2Model(config).save_pretrained(folder / "sam2")

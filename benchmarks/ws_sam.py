@@ -25,8 +25,9 @@ def published(split: Path, work: Path) -> None:
 
 def fit(split: Path, work: Path) -> None:
     shutil.rmtree(run := work / "ws-sam-fit", ignore_errors=True)
-    label(split, run, "boxes", 3, CHEAPER | {"labelling.views": 2})
-    seconds = timed("train", run, *options({"training.batch": 3, "training.epochs": 40, "training.decay_at": [0.9]}))
+    label(split, run, "boxes", 3, CHEAPER | {"labelling.views": 2, "labelling.selection": "false"})
+    training = {"batch": 3, "epochs": 50, "learning_rate": 3e-4, "decay_at": [0.9], "augmentation": "none"}
+    seconds = timed("train", run, *options({f"training.{name}": value for name, value in training.items()}))
     model = hintseg.load(run)
     found = {name: [("", Rle.from_array(model.predict(split / "images" / name).mask))] for name in labels_of(run)}
     show("fit", minutes=seconds / 60, label_iou=Truth(split).mean(objects_of(run)), model_iou=Truth(split).mean(found))

@@ -38,4 +38,4 @@ def track(items: Iterable[T], what: str, total: int, done: int = 0) -> Iterator[
             if not estimated and (task.elapsed or 0) > 4 and task.time_remaining is not None:
                 estimated = True
                 if task.time_remaining > 15:
-                    say(f"{what} will take about {duration(task.time_remaining)}.")
+                    say(f"{what} will take about {duration(task.time_remaining)} at this pace.")

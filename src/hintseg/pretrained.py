@@ -58,4 +58,4 @@ def from_transformers(kind: Any, weights: Weights, **options: Any) -> Any:
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    return kind.from_pretrained(weights.folder, use_safetensors=True, **options)
+    return kind.from_pretrained(weights.folder, use_safetensors=True, dtype="float32", **options)

@@ -43,6 +43,7 @@ def test_a_view_returns_a_mask_exactly(view):
         (WIDTH, HEIGHT), Image.Resampling.NEAREST
     )
     assert np.array_equal(restored, picture() > 100)
+    assert torch.equal(view.maps(view.restore(seen)), seen)
 
 
 def test_views_are_seeded_and_do_not_repeat():

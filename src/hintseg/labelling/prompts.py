@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from torch import Tensor
 
 from hintseg.hints import HintedObject, Marks, Point, Sample
 from hintseg.masks import Box
@@ -14,9 +15,11 @@ class Prompt:
     inside: tuple[Point, ...] = ()
     outside: tuple[Point, ...] = ()
     box: Box | None = None
+    sketch: Tensor | None = None
+    """Logits of a rough mask, stretched over the image."""
 
     def moved(self, move: Callable[[Point], Point]) -> "Prompt":
-        """The prompt after a flip, quarter turn or crop of the image. Points that leave the image are dropped."""
+        """The prompt after a flip, quarter turn or crop of the image, less its sketch and the points that leave."""
         inside, outside = (
             tuple(point for point in map(move, points) if min(point) >= 0 and max(point) <= 1)
             for points in (self.inside, self.outside)

@@ -34,6 +34,10 @@ class View:
             x, y = y, 1 - x
         return x, y
 
+    def maps(self, masks: Tensor) -> Tensor:
+        """(..., height, width) maps of the image, in the view's orientation."""
+        return (masks.flip(-1) if self.flip else masks).rot90(self.turns, (-2, -1))
+
     def restore(self, masks: Tensor) -> Tensor:
         """Bring (..., height, width) maps of the view back to the image's orientation."""
         masks = masks.rot90(-self.turns, (-2, -1))

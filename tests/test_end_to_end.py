@@ -80,7 +80,6 @@ def test_tags_alone_are_enough_with_some_empty_images(scenes, small, tmp_path):
 
 def test_doubtful_labels_are_fused_over_views(scenes, small, tmp_path, monkeypatch):
     monkeypatch.setattr(learned, "DOUBTFUL", 1)
-    monkeypatch.setattr(learned.zoom, "FILL", 0.1)  # a small object would get a crop in place of views
     scenes.boxes = {"01.png": scenes.boxes["01.png"]}
     hintseg.label(scenes.hints(["point"]), tmp_path / "run", settings=small | {"labelling.views": 3})
     run = Run(tmp_path / "run")

@@ -1,7 +1,9 @@
 """Where the work runs, and in what precision."""
 
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
@@ -11,6 +13,7 @@ from accelerate import PartialState
 from hintseg.errors import HintsegError
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 def pick(name: str | None = None) -> torch.device:
@@ -40,6 +43,29 @@ def fast_precision(device: torch.device) -> AbstractContextManager[object]:
 def batch(device: torch.device) -> int:
     """Images per encoder call. A CPU is fastest with one."""
     return 8 if device.type == "cuda" else 1
+
+
+def workers(device: torch.device, images: int) -> int:
+    """How many of a job's images to work on at once. Cores waste less on an image each than sharing one."""
+    return max(min(torch.get_num_threads(), images // 8, 8), 1) if device.type == "cpu" else 1
+
+
+def side_by_side(work: Callable[[T], U], items: Iterable[T], workers: int) -> Iterator[U]:
+    """`map`, in threads that share out PyTorch's own. It reads only a few items ahead."""
+    if workers == 1:
+        yield from map(work, items)
+        return
+    threads, coming = torch.get_num_threads(), deque[Future[U]]()
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,))
+    try:
+        for item in items:
+            coming.append(pool.submit(work, item))
+            if len(coming) > 4 * workers:
+                yield coming.popleft().result()
+        yield from (future.result() for future in coming)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
 
 
 def shrinking(work: Callable[[int], T], batch: int) -> T:

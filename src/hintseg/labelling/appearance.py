@@ -1,59 +1,64 @@
 """What the user means, learnt from all their hints at once: a small classifier of ViT features, cell by cell.
 
-It learns only from cells that are nearly sure: those that are marked, those in all of SAM's masks for a hint, and, as
-background, those in none. It never learns from its own choices, which drifts toward ever larger masks.
+It learns only from cells that are nearly sure, and never from its own choices.
 """
 
 import random
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Collection
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from hintseg import images, masks
-from hintseg.hints import Dataset, Point, Sample
-from hintseg.labelling import prompts, tags
-from hintseg.labelling.encoders import Encoders, Picture
+from hintseg.hints import Dataset, Sample
+from hintseg.labelling import tags
+from hintseg.labelling.lessons import OBJECT_WEIGHT, Lesson
 
 TEACHERS = 400
-OBJECTS = 40
-"""The most objects of one image that SAM is asked about."""
-MARK_WEIGHT = 30
-OBJECT_WEIGHT = 60
-BACKGROUND_WEIGHT = 70
-"""These three are per object or image, however many cells share them."""
 STEPS = 300
+SMOOTHING = 0.5
+ADAPTING = 0.5
 
 
 class Appearance(nn.Module):
-    """`trust` is its weight against SAM's own first choice: nothing after one hint, and nearly all after dozens."""
+    """`trust` is its weight against SAM's own first choice: nothing after one hint, and nearly all after dozens.
 
-    def __init__(self, channels: int, classes: list[str], hints: int = 1) -> None:
+    `seen` names the images that it learnt from.
+    """
+
+    def __init__(self, channels: int, classes: list[str], hints: int = 1, seen: Collection[str] = ()) -> None:
         super().__init__()
+        self.seen = set(seen)
         self.classes, self.trust = classes, 1 - 4 / (3 + max(hints, 1))
         self.layers = nn.Sequential(
             nn.Dropout(0.3), nn.Linear(channels, 128), nn.GELU(), nn.Linear(128, 1 + len(classes))
         )
 
     @torch.no_grad()
-    def odds(self, features: Tensor, present: set[str]) -> dict[str, Tensor]:
-        """A (side, side) map of log-odds for each class that is present in an image, and that the model has learnt."""
-        known = [name for name in self.classes if name in present]
-        logits = self.layers(features.permute(1, 2, 0).float())[..., [0, *(1 + self.classes.index(n) for n in known)]]
-        return dict(zip(known, logits.softmax(-1).logit(1e-4).unbind(-1)[1:], strict=True))
+    def odds(self, features: Tensor, present: set[str], own: Lesson | None = None) -> dict[str, Tensor]:
+        """A (side, side) map of log-odds for each class that is present in an image, and that the model has learnt.
+
+        `own` is the lesson of an image that the model has not seen, with its classes numbered in sorted order.
+        """
+        known, cells = [name for name in sorted(present) if name in self.classes], features.flatten(1).T.float()
+        logits = self.layers(cells)[:, [0, *(1 + self.classes.index(name) for name in known)]]
+        directions = F.normalize(cells - cells.mean(0))
+        cosines = directions @ directions.T
+        if own and len(known) == len(present):
+            logits = _adapted(logits, cosines, own)
+        odds = logits.softmax(1).logit(1e-4)
+        odds = odds.lerp((cosines / 0.1).softmax(1) @ odds, SMOOTHING)  # toward the image's cells that look alike
+        return dict(zip(known, odds.T[1:].unflatten(1, features.shape[1:]), strict=True))
 
 
-@dataclass(frozen=True)
-class Lesson:
-    """One image by cell: (cells, channels) features, the class of each (0 is background), and its weight."""
-
-    sample: Sample
-    features: Tensor
-    classes: Tensor
-    weights: Tensor
+def _adapted(logits: Tensor, cosines: Tensor, own: Lesson) -> Tensor:
+    """Corrects (cells, classes) logits by a kernel logistic regression on one image's lesson."""
+    kernel, weights = (2 * (cosines - 1)).exp(), ADAPTING * own.weights[:, None]
+    wanted, pulls = F.one_hot(own.classes, logits.shape[1]), torch.zeros_like(logits)
+    rates = 1 / (1 + 0.4 * weights.sqrt() * (kernel @ weights.sqrt()))
+    for _ in range(20):
+        pulls = pulls.lerp(weights * (wanted - (logits + kernel @ pulls).softmax(1)), rates)
+    return logits + kernel @ pulls
 
 
 def teachers(dataset: Dataset, seed: int) -> list[Sample]:
@@ -73,55 +78,13 @@ def teachers(dataset: Dataset, seed: int) -> list[Sample]:
     return sorted(samples, key=lambda sample: ranks[sample.name])[:TEACHERS]
 
 
-def fit(pictures: Iterable[Picture], classes: list[str], encoders: Encoders, seed: int) -> Appearance:
-    lessons = []
-    for picture in pictures:
-        with suppress(images.ImageError):  # reported when its turn comes to be labelled
-            lessons.append(_lesson(picture, classes, encoders))
+def fit(lessons: list[Lesson], classes: list[str], seed: int) -> Appearance:
     if not lessons:
         return Appearance(1, [])
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
         _teach_tags(lessons, classes)
         return _train(lessons, classes)
-
-
-def _lesson(picture: Picture, classes: list[str], encoders: Encoders) -> Lesson:
-    sample, features = picture.sample, encoders.features([picture])[0]
-    side = features.shape[-1]
-
-    def share(mask: Tensor) -> Tensor:
-        return F.adaptive_avg_pool2d(mask.float()[None], side)[0]
-
-    def drawn(mask: masks.Rle) -> Tensor:
-        return share(torch.from_numpy(mask.resized(4 * side)))
-
-    owners, weights, free = torch.zeros(side, side, dtype=torch.long), torch.zeros(side, side), torch.ones(side, side)
-    marks: list[tuple[int, tuple[Point, ...]]] = []
-    embedding = encoders.embedding(picture) if any(item.mask is None for item in sample.objects) else []
-    for item in sample.objects[:OBJECTS]:
-        prompt, owner = prompts.from_hints(item, sample), 1 + classes.index(item.category)
-        if item.mask:
-            sure = possible = drawn(item.mask)
-        elif item.box:
-            sure = possible = share(encoders.sam.decode(embedding, prompt, single=True).logits[0] > 0)
-        else:
-            levels = encoders.sam.decode(embedding, prompt).logits > 0
-            plausible = levels[levels.float().mean((1, 2)) < 0.6]
-            sure, possible = share(levels.all(0)), share(plausible.any(0)) if len(plausible) else torch.ones(side, side)
-        core = sure >= min(0.5, float(sure.max()) or 1)
-        free *= 1 - possible
-        owners[core], weights[core] = owner, min(OBJECT_WEIGHT / max(int(core.sum()), 1), 1 if item.box is None else 3)
-        marks.append((owner, prompt.inside))
-    if sample.ignore:
-        free *= 1 - drawn(sample.ignore)
-    if len(sample.objects) <= OBJECTS:
-        weights += (owners == 0) * free * BACKGROUND_WEIGHT / side**2
-    for owner, points in (0, prompts.sampled(sample.background, sample)), *marks:
-        for x, y in points:
-            cell = min(int(y * side), side - 1), min(int(x * side), side - 1)
-            owners[cell], weights[cell] = owner, MARK_WEIGHT / len(points)
-    return Lesson(sample, features.flatten(1).T.contiguous(), owners.flatten(), weights.flatten())
 
 
 def _teach_tags(lessons: list[Lesson], classes: list[str]) -> None:
@@ -157,7 +120,12 @@ def _train(lessons: list[Lesson], classes: list[str]) -> Appearance:
     )
     hints = sum(len(lesson.sample.objects) + len(lesson.sample.unlocated) for lesson in lessons)
     taught = torch.cat([owners.new_zeros(1), owners[weights > 0]]).unique()
-    model = Appearance(features.shape[1], [classes[index - 1] for index in taught[1:].tolist()], hints)
+    model = Appearance(
+        features.shape[1],
+        [classes[index - 1] for index in taught[1:].tolist()],
+        hints,
+        [one.sample.name for one in lessons],
+    )
     targets = torch.bucketize(owners, taught).clamp(max=len(taught) - 1)
     optimiser = torch.optim.Adam(
         [{"params": [value], "weight_decay": 0.02 * (value.ndim > 1)} for value in model.parameters()], fused=True

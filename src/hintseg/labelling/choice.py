@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import torch
 from torch import Tensor
@@ -17,9 +18,15 @@ Ask = Callable[[Prompt, bool], Candidates]
 SURE = 4.0
 """SAM's logits are cut off here, so that its masks can be averaged."""
 SHARPNESS = 1.5
-SAM_WEIGHT = 0.2
-BLEND = 0.5
+SAM_WEIGHT = 0.5
+BLEND = 0.15
 BOX_BLEND = 0.5
+BOX_PRIOR = 1.0
+"""A cell in a box is likelier to be the object than its looks alone say."""
+MARGINS = (-0.8, 0.8)
+"""Added to the odds, for a tight sketch and a loose one. Which is right differs by dataset and by image."""
+SKETCH = 2.5
+"""From odds to logits as large as SAM's own."""
 TEMPERATURE = 0.05
 NEAR = 0.05
 """How far a click may miss its object, in fractions of the image."""
@@ -63,7 +70,7 @@ def from_box(prompt: Prompt, odds: Tensor | None, ask: Ask) -> Choice:
     likeness = 1.0
     if odds is not None:
         likeness = float(regions.soft_iou((logits > 0) & allowed, (SHARPNESS * odds).sigmoid() * allowed)) ** 0.25
-        logits = logits + BOX_BLEND * odds.clamp(-SURE, SURE)
+        logits = logits + BOX_BLEND * (odds.clamp(-SURE, SURE) + BOX_PRIOR)
     logits = logits.where(allowed, logits.clamp(max=-SURE))
     fit = regions.box_iou(rasters.bounds(logits >= 0) or (0, 0, 0, 0), box)
     score = float(answer.scores[0])
@@ -71,7 +78,7 @@ def from_box(prompt: Prompt, odds: Tensor | None, ask: Ask) -> Choice:
 
 
 def from_marks(prompt: Prompt, first: Candidates, odds: Tensor, ask: Ask, alone: bool) -> Choice:
-    """Clicks are ambiguous, so SAM is asked again with the region that looks like the object: by box, and by points.
+    """Clicks are ambiguous, so SAM is asked again with sketches of what looks like the object.
 
     `first` is SAM's answer to the prompt. With `alone`, look-alike regions apart from the marks are other objects.
     """
@@ -81,19 +88,23 @@ def from_marks(prompt: Prompt, first: Candidates, odds: Tensor, ask: Ask, alone:
     numbers = regions.pieces(odds > 0)
     nearest = numbers.flatten()[away.masked_fill(numbers == 0, 9).argmin()]
     region = torch.isin(numbers, torch.cat([nearest[None], regions.values_at(numbers, prompt.inside)])) & (numbers > 0)
-    answers = [first]
-    if box := rasters.bounds(region):
-        if alone:
-            odds = odds - SURE * (regions.gap(region) / 0.1).clamp(max=1)
-        hits = tuple(
-            point for point, hit in zip(prompt.inside, regions.values_at(odds, prompt.inside) > -1, strict=True) if hit
-        )
-        answers += [
-            ask(Prompt(hits + regions.spread_points(region, hits, 3), prompt.outside), False),
-            ask(Prompt(box=box), True),
-        ]
-    choice = weigh(answers, prompt, odds, SAM_WEIGHT)
-    return replace(choice, likeness=choice.likeness / (1 + lift / 2))
+    if not region.any():
+        return replace(weigh([first], prompt, odds, SAM_WEIGHT), likeness=0)
+    if alone:
+        odds = odds - SURE * (regions.gap(region) / 0.1).clamp(max=1)
+    hits = tuple(compress(prompt.inside, regions.values_at(odds, prompt.inside) > -1))
+    asked = Prompt(hits or regions.spread_points(region, (), 1), prompt.outside)
+    both = [
+        weigh([first, ask(replace(asked, sketch=SKETCH * sketch), False)], prompt, sketch, SAM_WEIGHT)
+        for sketch in (odds + margin for margin in MARGINS)
+    ]
+    merit = torch.tensor([one.likeness + SAM_WEIGHT * one.sam_score for one in both])
+    logits, best = torch.stack([one.logits for one in both]), both[int(merit.argmax())]
+    mixed = torch.einsum("n,nhw->hw", (merit / TEMPERATURE).softmax(0), logits)
+    mixed = mixed if (mixed >= 0).any() else best.logits
+    belief = float(odds[mixed >= 0].sigmoid().mean().nan_to_num())
+    agreement = float(regions.soft_iou(logits[0] >= 0, logits[1] >= 0))
+    return replace(best, logits=mixed, likeness=belief**1.5 * agreement**0.6)
 
 
 def one_of_several(chosen: Choice, first: Candidates) -> Choice:

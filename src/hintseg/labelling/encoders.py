@@ -1,11 +1,12 @@
 """The frozen encoders behind the run's cache: each view of an image goes through each of them once."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from PIL import Image
@@ -22,6 +23,8 @@ from hintseg.models.features import FrozenFeatures
 from hintseg.rasters import WHOLE
 from hintseg.recipes import LabellingSettings
 from hintseg.runs import fingerprint
+
+T = TypeVar("T")
 
 
 def file_digest(path: Path) -> str:
@@ -74,7 +77,7 @@ class Encoders:
 
     def embeddings(self, requests: Sequence[tuple[Picture, Box, View]]) -> list[Embedding]:
         """SAM's embedding of each view of a window of a picture."""
-        model = self.sam.weights.revision, self.sam.size
+        model = self.sam.weights.revision, self.sam.size, self.sam.frame
         return self.cache.fill(
             [fingerprint(model, picture.digest, window, view) for picture, window, view in requests],
             lambda missing: self.sam.encode(
@@ -92,11 +95,16 @@ class Encoders:
         tokens = self._frozen.of([one.digest for one in pictures], lambda i: to_tensor(pictures[i].image, size))
         return [self._frozen.vit.patches(one[None, -1].float())[0].half().cpu() for one in tokens]
 
-    def prepared(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
-        """Yield the pictures. For a GPU, decode the next ones in threads, and fill the cache a batch at a time."""
-        if self.batch == 1:  # on a CPU the encoders already keep every core busy
-            yield from pictures
-            return
+    def each(self, work: Callable[[Picture], T], pictures: Iterable[Picture], workers: int) -> Iterator[T]:
+        """The work's result for each picture, in order, with the device kept busy."""
+        if self.batch > 1:
+            return map(work, self._prepared(pictures))
+        if workers > 1:  # load the models before threads can race to
+            _ = self.sam.encoder, self.settings.method == "learned" and self._frozen.vit
+        return devices.side_by_side(work, pictures, workers)
+
+    def _prepared(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
+        """Yield the pictures, while threads decode the next ones, and fill the cache a batch at a time."""
 
         def readable(picture: Picture) -> bool:
             with suppress(images.ImageError):

@@ -13,6 +13,7 @@ from hintseg.labelling import choice, prompts, regions, zoom
 from hintseg.labelling.appearance import Appearance
 from hintseg.labelling.choice import SURE, Ask, Choice
 from hintseg.labelling.encoders import Encoders, Picture
+from hintseg.labelling.lessons import lesson_of
 from hintseg.labelling.outcomes import DOUBTFUL, Outcome, label_of
 from hintseg.labelling.prompts import Prompt
 from hintseg.labelling.sam import Candidates, Embedding
@@ -43,11 +44,11 @@ class Labeller:
 
         self.embedding = embedding
         self.ask = self._asker()
-        odds = model.odds(encoders.features([picture])[0], self.sample.present) if model.classes else {}
-        self.odds = {name: rasters.resize(values, self.side) for name, values in odds.items()}
         self.prompts = {item.id: prompts.from_hints(item, self.sample) for item in self.sample.objects}
         marked = [item for item in self.sample.objects if item.kind in ("point", "scribble")]
         self.first = {item.id: self.ask(self.prompts[item.id], False) for item in marked}
+        odds = self._odds(model, encoders.features([picture])[0]) if model.classes else {}
+        self.odds = {name: rasters.resize(values, self.side) for name, values in odds.items()}
         self.settled = torch.zeros(self.side, self.side, dtype=torch.bool)
         self.fused: dict[str, Tensor] = {}
 
@@ -67,19 +68,31 @@ class Labeller:
         crisp = [label.mask.resized(2 * self.side) for label in labels if label.mask and label.id not in self.fused]
         return Outcome(labels, torch.stack([*self.fused.values(), *map(torch.from_numpy, crisp)]).amax(0).numpy())
 
+    def _odds(self, model: Appearance, features: Tensor) -> dict[str, Tensor]:
+        """The class maps. Marks that the model has not learnt from correct them for their own image."""
+        sample, own = self.sample, None
+        if self.first and sample.name not in model.seen and not sample.unlocated:
+            asked = {self.prompts[name]: answer for name, answer in self.first.items()}
+            own = lesson_of(
+                sample, features, sorted(sample.present), lambda one, single: asked.get(one) or self.ask(one, single)
+            )
+        return model.odds(features, sample.present, own)
+
     def _asker(self, window: Box = rasters.WHOLE, view: View | None = None) -> Ask:
         """SAM on a view of a window. Prompts and answers are in the window's own frame."""
         turned = view or View()
 
         def ask(prompt: Prompt, single: bool) -> Candidates:
-            answer = self.sam.decode(self.embedding(window, turned), prompt.moved(turned.point), single=single)
+            sketch = None if prompt.sketch is None else turned.maps(prompt.sketch)
+            prompt = replace(prompt.moved(turned.point), sketch=sketch)
+            answer = self.sam.decode(self.embedding(window, turned), prompt, single=single)
             return replace(answer, logits=turned.restore(answer.logits))
 
         return ask
 
     def _label(self, item: HintedObject) -> Label:
         prompt, odds = self.prompts[item.id], self.odds.get(item.category)
-        window = zoom.window_for(prompt.box, *self.size) if prompt.box else None
+        window = zoom.window_for(prompt.box, *self.size, self.task) if prompt.box else None
         if prompt.box and window:
             chosen = choice.from_box(prompt.moved(window.point), None, self._asker(window.box))
         elif prompt.box:
@@ -87,7 +100,7 @@ class Labeller:
         else:
             prompt, odds = self._share(item)
             chosen = choice.from_marks(prompt, self.first[item.id], odds, self.ask, self.task == "instance")
-            if (box := rasters.bounds(chosen.logits >= 0)) and (window := zoom.window_for(box, *self.size)):
+            if (box := rasters.bounds(chosen.logits >= 0)) and (window := zoom.window_for(box, *self.size, self.task)):
                 chosen = self._closer(prompt, chosen, box, window)
         if (
             not window

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import TypeVar
 
 import torch
 from accelerate import PartialState
@@ -12,11 +13,14 @@ from hintseg.cache import TensorCache
 from hintseg.hints import Dataset, Sample, Task
 from hintseg.labelling import appearance, learned, top
 from hintseg.labelling.encoders import Encoders, Picture, file_digest, sample_key
+from hintseg.labelling.lessons import lesson_for
 from hintseg.labelling.outcomes import Outcome, merge_repeats
 from hintseg.labels import ImageLabels, Label
 from hintseg.progress import duration, say, track
 from hintseg.recipes import Settings
 from hintseg.runs import Run, fingerprint
+
+T = TypeVar("T")
 
 
 def label_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device: torch.device) -> dict[str, str]:
@@ -43,8 +47,11 @@ def label_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device
     if len(stale) < len(samples):
         say(f"{len(samples) - len(stale)} of {len(samples)} images are already labelled.")
 
-    def pictures(chosen: list[Sample], what: str) -> Iterator[Picture]:
-        return track(encoders.prepared(Picture(sample, digests[sample.name]) for sample in chosen), what, len(chosen))
+    def each(work: Callable[[Picture], T], chosen: list[Sample], what: str) -> Iterator[T]:
+        pictures = (Picture(sample, digests[sample.name]) for sample in chosen)
+        # The threads change the rounding, so their number follows the dataset, and not what is left of it.
+        workers = devices.workers(device, len(samples)) if any(sample.needs_sam for sample in chosen) else 1
+        return track(encoders.each(work, pictures, workers), what, len(chosen))
 
     def mine(chosen: list[Sample]) -> list[Sample]:
         return chosen[state.process_index :: state.num_processes]
@@ -55,22 +62,27 @@ def label_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device
         seconds = devices.seconds_for(encoders.sam.operations * passes * count / state.num_processes, device)
         say(f"Labelling {count} images on {device} will take roughly {duration(seconds)}, or less from the cache.")
     if count and learning:
+        teach = partial(lesson_for, classes=classes, encoders=encoders)
         if state.num_processes > 1:  # share out the encoding; each process then fits the same model from the cache
-            for _ in pictures(mine(teachers), "Encoding"):
+            for _ in each(teach, mine(teachers), "Encoding"):
                 pass
             state.wait_for_everyone()
-        model = appearance.fit(pictures(teachers, "Learning from the hints"), classes, encoders, settings.seed)
+        lessons = filter(None, each(teach, teachers, "Learning from the hints"))
+        model = appearance.fit(list(lessons), classes, settings.seed)
         choose = partial(learned.label_image, encoders=encoders, model=model, settings=settings, task=task)
 
-    for picture in pictures(mine(stale), "Labelling"):
-        sample = picture.sample
+    def attempt(picture: Picture) -> tuple[Sample, Outcome | images.ImageError]:
         try:
-            if not sample.needs_sam:
+            if not picture.sample.needs_sam:
                 picture.image.load()  # an image that cannot be decoded must not reach training
-            outcome = choose(picture) if sample.needs_sam else Outcome([])
+            return picture.sample, choose(picture) if picture.sample.needs_sam else Outcome([])
         except images.ImageError as error:
-            say(f"Skipped: {error}")
-            run.save_labels(ImageLabels(sample.name, error=str(error)))
+            return picture.sample, error
+
+    for sample, outcome in each(attempt, mine(stale), "Labelling"):
+        if isinstance(outcome, images.ImageError):
+            say(f"Skipped: {outcome}")
+            run.save_labels(ImageLabels(sample.name, error=str(outcome)))
             continue
         finished = [Label(i.id, i.category, "mask", i.mask, 1, user_id=i.user_id) for i in sample.objects if i.mask]
         order = {item.id: place for place, item in enumerate(sample.objects)}

@@ -7,11 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from hintseg.hints import Point
+from hintseg.hints import Point, Task
 from hintseg.masks import Box, centres
 
 FILL = 0.6
 """The most of a crop's side that its object may take."""
+SMALL: dict[Task, float] = {"binary": 0.15, "instance": 0.3}
+"""The share of the image's longer side under which a crop is worth its pass. Instances have neighbours to part from."""
 LEAST_PIXELS = 96
 
 
@@ -32,12 +34,12 @@ class Window:
         return F.grid_sample(values[None, None], positions[None], padding_mode="border", align_corners=False)[0, 0]
 
 
-def window_for(box: Box, width: int, height: int) -> Window | None:
-    """The smallest square of the grid that holds the box with room around it; None if that is the whole image."""
+def window_for(box: Box, width: int, height: int, task: Task) -> Window | None:
+    """The smallest square of the grid that holds the box with room around it; None if the box is not small."""
     longest = max(width, height)
-    needed = max((box[2] - box[0]) * width / FILL, (box[3] - box[1]) * height / FILL, LEAST_PIXELS)
-    halvings = math.floor(math.log2(longest / needed))
-    if halvings < 1:
+    side = max((box[2] - box[0]) * width, (box[3] - box[1]) * height)
+    halvings = math.floor(math.log2(longest / max(side / FILL, LEAST_PIXELS)))
+    if halvings < 1 or side > SMALL[task] * longest:
         return None
     edges = []
     for low, high, pixels in (box[0], box[2], width), (box[1], box[3], height):

@@ -152,10 +152,13 @@ def load(run: Location, *, device: str | None = None) -> Model:
     folder = Run.open(Path(run))
 
     from hintseg import devices
-    from hintseg.models import store
+    from hintseg.models import int8, store
     from hintseg.prediction import Model
 
-    return Model(*store.load(folder), devices.pick(device))
+    model = Model(*store.load(folder), devices.pick(device))
+    if model.spec.settings.network == "dense" and int8.suits(model.device):
+        int8.quantise(model.network.get_submodule("backbone"))
+    return model
 
 
 def predict(
@@ -196,12 +199,13 @@ def export(
     elif format == "onnx":
         from hintseg.images import ImageError
         from hintseg.images import load as load_image
+        from hintseg.models import store
         from hintseg.portable import write_onnx
 
         example = None
         with suppress(ImageError):  # the model can be exported without its images
             example = load_image(folder.dataset().samples[0].path, at_least=512)
-        write_onnx(load(run, device="cpu"), Path(out), example)
+        write_onnx(*store.load(folder), Path(out), example)
     else:
         formats.write(format, folder.dataset(), folder.labels, Path(out), folder.manifest().task)
     return Path(out)

@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 from hintseg import files
 from hintseg.errors import HintsegError
+from hintseg.models.spec import Spec
 from hintseg.prediction import CONFIDENT, Model
 
 
@@ -41,9 +42,10 @@ class Whole(nn.Module):
         return masks, scores[:count], output.classes[0][order[:count]]
 
 
-def write_onnx(model: Model, out: Path, example: Image.Image | None = None) -> None:
+def write_onnx(network: nn.Module, spec: Spec, out: Path, example: Image.Image | None = None) -> None:
     """Export, and write the file only if ONNX Runtime agrees with PyTorch on `example`, noise and a blank image."""
     files.claim(out, folder=False)
+    model = Model(network, spec, torch.device("cpu"))
     whole = Whole(model).eval()
     trials = [np.random.default_rng(0).integers(0, 256, (333, 517, 3), np.uint8), np.zeros((90, 70, 3), np.uint8)]
     trials += [np.array(example)] if example else []

@@ -102,9 +102,10 @@ def from_marks(prompt: Prompt, first: Candidates, odds: Tensor, ask: Ask, alone:
     logits, best = torch.stack([one.logits for one in both]), both[int(merit.argmax())]
     mixed = torch.einsum("n,nhw->hw", (merit / TEMPERATURE).softmax(0), logits)
     mixed = mixed if (mixed >= 0).any() else best.logits
-    belief = float(odds[mixed >= 0].sigmoid().mean().nan_to_num())
-    agreement = float(regions.soft_iou(logits[0] >= 0, logits[1] >= 0))
-    return replace(best, logits=mixed, likeness=belief**1.5 * agreement**0.6)
+    belief = odds[mixed >= 0].sigmoid().mean().nan_to_num()  # low if the mask spills
+    overlap = regions.soft_iou(mixed >= 0, (SHARPNESS * odds).sigmoid())  # low if it misses a part
+    agreement = regions.soft_iou(logits[0] >= 0, logits[1] >= 0)
+    return replace(best, logits=mixed, likeness=float(belief**1.25 * overlap**0.5 * agreement**0.3))
 
 
 def one_of_several(chosen: Choice, first: Candidates) -> Choice:

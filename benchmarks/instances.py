@@ -28,7 +28,7 @@ def scores(run: Path, test: Path) -> dict[str, float]:
     encode = model.network.backbone.frozen
 
     def frozen(images: object) -> object:
-        if (key := hash(images.numpy().tobytes())) not in FEATURES:
+        if (key := hash(images.cpu().numpy().tobytes())) not in FEATURES:
             FEATURES[key] = encode(images)
         return FEATURES[key]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-from measuring import Objects, Truth, arguments, evenly, fork, labels_of, objects_of, show, timed
+from measuring import Objects, Truth, arguments, evenly, fork, labels_of, names_in, objects_of, show, subset, timed
 from plain_sam import TINY, VIT_B, PlainLoop
 
 import hintseg
@@ -68,6 +68,21 @@ def plain(data: Path, work: Path, sam: str) -> None:
             show(f"{name} {kind} {sam}", plain=truth.mean(theirs), ours=truth.mean({i: found[i] for i in chosen}))
 
 
+def few(data: Path, work: Path) -> None:
+    """Labels the plain loops' images again from points, as datasets of one image and of five."""
+    for name in SETS:
+        split, run = data / name / "test", fork(work / f"{name}-test-points", work / f"{name}-few")
+        chosen, figures = evenly(names_in(split / "points.xml"), SCORED), {}
+        for size in 1, 5:
+            found: dict[str, Objects] = {}
+            for start in range(0, SCORED, size):
+                hints = subset(split / "points.xml", chosen[start : start + size], work / "few.xml")
+                hintseg.label(hints, run, images=split / "images")
+                found |= objects_of(run)
+            figures[f"of_{size}"] = Truth(split).mean(found)
+        show(f"{name} few", **figures)
+
+
 def loop_speed(data: Path) -> None:
     samples = list(formats.read([data / "polyp/test/points.xml"]).samples[:TIMED])
     for sam in LOOPS.values():
@@ -96,12 +111,14 @@ def corrections(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    given = arguments(__doc__, [*SETS, "speed", "corrections", *LOOPS])
+    given = arguments(__doc__, [*SETS, "speed", "corrections", "few", *LOOPS])
     for row in given.rows:
         if row in SETS:
             ours(given.data, given.work, row)
         elif row == "speed":
             loop_speed(given.data)
+        elif row == "few":
+            few(given.data, given.work)
         elif row == "corrections":
             corrections(given.data, given.work)
         else:

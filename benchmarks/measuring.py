@@ -74,7 +74,7 @@ def objects_of(run: Path) -> dict[str, Objects]:
 
 def show(row: str, **figures: object) -> None:
     print(
-        row, json.dumps({name: round(v, 3) if isinstance(v, float) else v for name, v in figures.items()}), flush=True
+        row, json.dumps({name: round(v, 4) if isinstance(v, float) else v for name, v in figures.items()}), flush=True
     )
 
 

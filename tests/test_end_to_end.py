@@ -9,8 +9,8 @@ import pytest
 from PIL import Image, ImageDraw
 
 import hintseg
-from hintseg import pretrained
-from hintseg.labelling import learned
+from hintseg import devices, pretrained
+from hintseg.labelling import appearance, learned
 from hintseg.runs import Run
 
 
@@ -50,6 +50,19 @@ def test_tags_among_other_hints_get_masks(scenes, small, tmp_path):
         labels = [label for label in Run(tmp_path / "run").labels(name).labels if label.mask]
         assert sorted(label.category for label in labels) == sorted(scenes.boxes[name])
         assert all(scenes.iou(label.mask.to_array(), name, label.category) > 0.8 for label in labels)
+
+
+def test_threads_label_images_that_taught_nothing_and_skip_a_broken_one(scenes, small, tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "workers", lambda device, images: 2)
+    monkeypatch.setattr(appearance, "TEACHERS", 4)
+    hints, broken = scenes.hints(["point"], ("disc", "square")), scenes.folder / "images" / "04.png"
+    broken.write_bytes(broken.read_bytes()[:2000])
+    hintseg.label(hints, tmp_path / "run", settings=small)
+    found = {name: Run(tmp_path / "run").labels(name) for name in scenes.boxes}
+    assert "cannot be read" in found.pop("04.png").error
+    for name, held in found.items():
+        assert [label.category for label in held.labels] == list(scenes.boxes[name])
+        assert all(scenes.iou(label.mask.to_array(), name, label.category) > 0.85 for label in held.labels)
 
 
 def test_one_image_with_one_click_is_enough_to_label(scenes, small, tmp_path):

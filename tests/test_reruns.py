@@ -10,11 +10,13 @@ import time
 import pytest
 import torch
 from PIL import Image, ImageOps
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 import hintseg
 from hintseg import files
 from hintseg.labelling.sam import Sam
+from hintseg.models import store
 from hintseg.models.backbones import Transformer
 from hintseg.runs import Run
 from hintseg.training import loop
@@ -97,6 +99,17 @@ def test_labelling_goes_on_after_a_full_disk(binary_run, seen, small, tmp_path, 
         hintseg.label(seen.folder / "hints.xml", out, settings=small)
     hintseg.label(seen.folder / "hints.xml", out)
     assert all_labels(Run(out)) == all_labels(binary_run)
+
+
+def test_a_full_disk_while_saving_a_model_is_named_and_leaves_the_last_one(copy, monkeypatch):
+    def save_model(network, path):
+        raise SafetensorError("No space left on device")
+
+    before = copy.weights_file.read_bytes(), copy.model_file.read_bytes()
+    monkeypatch.setattr(store, "save_model", save_model)
+    with pytest.raises(OSError, match="could not be written: No space"):
+        hintseg.train(copy.path, settings={"training.epochs": 0.5})
+    assert (copy.weights_file.read_bytes(), copy.model_file.read_bytes()) == before
 
 
 @pytest.mark.parametrize("task", ["binary", "instance"])

@@ -56,7 +56,7 @@ def side_by_side(work: Callable[[T], U], items: Iterable[T], workers: int) -> It
         yield from map(work, items)
         return
     threads, coming = torch.get_num_threads(), deque[Future[U]]()
-    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,))
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(max(threads // workers, 1),))
     try:
         for item in items:
             coming.append(pool.submit(work, item))

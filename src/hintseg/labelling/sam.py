@@ -56,7 +56,8 @@ class Sam:
             raise HintsegError(f"{name} is not a SAM or SAM 2.1 model. Try labelling.sam=facebook/sam2.1-hiera-tiny.")
         self.first_generation = kind == "sam"
         self.size = self.weights.config["vision_config"].get("image_size", 1024) if self.first_generation else size
-        self.frame, self.device = max(self.size, TRAINED_SIZE), device
+        self.frame = self.size if self.first_generation else max(self.size, TRAINED_SIZE)
+        self.device = device
         self._positions: dict[float, Tensor] = {}
 
     @cached_property

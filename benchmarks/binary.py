@@ -8,13 +8,16 @@ from measuring import Truth, arguments, evenly, fork, names_in, objects_of, opti
 
 import hintseg
 
+FROZEN = {"training.finishing_blocks": 0}
 ROWS = {
     "polyp-points": ("polyp", "points", {}),
     "polyp-boxes": ("polyp", "boxes", {}),
     "polyp-mixed-150": ("polyp", "mixed", {}),
-    "kvasir-to-clinicdb": ("polyp", "points", {}),
+    "polyp-frozen": ("polyp", "points", FROZEN),
+    "kvasir-to-clinicdb": ("polyp", "points", FROZEN),
     "camouflage-points": ("camouflage", "points", {}),
-    "camouflage-no-mfg": ("camouflage", "points", {"model.groups": []}),
+    "camouflage-frozen": ("camouflage", "points", FROZEN),
+    "camouflage-no-mfg": ("camouflage", "points", FROZEN | {"model.groups": []}),
 }
 """Each set's points come first, from nothing. Other rows reuse that run's encoder passes, so they take less time."""
 

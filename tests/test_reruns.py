@@ -70,6 +70,14 @@ def test_training_shares_the_pass_that_labelling_made(copy, encoded):
     assert encoded == []
 
 
+def test_finishing_changes_the_last_two_blocks_and_no_other(copy):
+    finished = load_file(copy.weights_file)
+    hintseg.train(copy.path, settings={"training.epochs": 0.5, "training.finishing_blocks": 0})
+    frozen = load_file(copy.weights_file)
+    changed = [name for name in frozen if name.startswith("backbone") and not torch.equal(frozen[name], finished[name])]
+    assert {name.split(".")[3] for name in changed} == {"10", "11"}
+
+
 def test_a_correction_wins_and_leaves_the_other_labels(copy, seen, tmp_path, encoded):
     before = all_labels(copy)
     hintseg.export(copy.path, "labelme", tmp_path / "fixes", doubtful=1)
@@ -112,8 +120,15 @@ def test_a_full_disk_while_saving_a_model_is_named_and_leaves_the_last_one(copy,
     assert (copy.weights_file.read_bytes(), copy.model_file.read_bytes()) == before
 
 
-@pytest.mark.parametrize("task", ["binary", "instance"])
-def test_interrupted_training_ends_with_the_same_weights(task, request, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("task", "before", "after"),
+    [
+        ("binary", [0, 1, 2, 3], [3, 4, 5, 6, 0, 1]),
+        ("binary", [0, 1, 2, 3, 4, 5, 6, 0, 1], [1]),  # while finishing
+        ("instance", [0, 1, 2, 3], [3, 4, 5, 6]),
+    ],
+)
+def test_interrupted_training_ends_with_the_same_weights(task, before, after, request, tmp_path, monkeypatch):
     source = request.getfixturevalue(f"{task}_run").path
     whole, broken = (Run(shutil.copytree(source, tmp_path / name)) for name in ("whole", "broken"))
     hintseg.train(whole.path, settings=SHORT)
@@ -121,7 +136,7 @@ def test_interrupted_training_ends_with_the_same_weights(task, request, tmp_path
 
     def step(self, examples, number):
         steps.append(number)
-        if steps == [0, 1, 2, 3]:
+        if steps == before:
             raise KeyboardInterrupt
         real(self, examples, number)
 
@@ -131,7 +146,7 @@ def test_interrupted_training_ends_with_the_same_weights(task, request, tmp_path
         hintseg.train(broken.path, settings=SHORT)
     shutil.rmtree(broken.cache_folder)
     hintseg.train(broken.path)
-    assert steps == [0, 1, 2, 3, 3, 4, 5, 6]
+    assert steps == before + after
     torch.testing.assert_close(load_file(broken.weights_file), load_file(whole.weights_file), rtol=0, atol=0)
     assert broken.history() == whole.history()
     assert not broken.checkpoint_file.exists()

@@ -36,7 +36,13 @@ TILES = {
     "new-2": ((246, 152, 384, 229), None),
 }
 ZOOM = 3
-SMALL = {"labelling.features_size": 280, "model.size": 280, "training.cached_views": 10, "training.epochs": 60}
+SMALL = {
+    "labelling.sam_size": 512,
+    "labelling.features_size": 280,
+    "model.size": 280,
+    "training.cached_views": 10,
+    "training.epochs": 60,
+}
 
 
 def write_example(folder: Path) -> Path:

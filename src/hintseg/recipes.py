@@ -34,7 +34,7 @@ class Section(BaseModel):
 class LabellingSettings(Section):
     method: Literal["learned", "top"] = "learned"
     sam: str = "facebook/sam2.1-hiera-tiny"
-    sam_size: Annotated[Side, Field(multiple_of=32)] = 512
+    sam_size: Annotated[Side, Field(multiple_of=32)] | None = None
     features: str = DINO_SMALL
     features_size: Side = 392
     views: PositiveInt = 1
@@ -72,6 +72,7 @@ class TrainingSettings(Section):
     decay_at: tuple[Share, ...] | None = None
     augmentation: Literal["strong", "mild", "none"] = "strong"
     cached_views: NonNegativeInt | None = None
+    finishing_blocks: NonNegativeInt = 2
     hold_back: NonNegativeInt = 6
     pixel_weighting: bool = True
     marks_weight: NonNegativeFloat = 0.02

@@ -21,7 +21,7 @@ ADAPTING = 0.5
 
 
 class Appearance(nn.Module):
-    """`trust` is its weight against SAM's own first choice: nothing after one hint, and nearly all after dozens.
+    """`trust` is its weight against SAM's first choice: none after one hint, most after five, and then nearly all.
 
     `seen` names the images that it learnt from.
     """
@@ -29,7 +29,7 @@ class Appearance(nn.Module):
     def __init__(self, channels: int, classes: list[str], hints: int = 1, seen: Collection[str] = ()) -> None:
         super().__init__()
         self.seen = set(seen)
-        self.classes, self.trust = classes, 1 - 4 / (3 + max(hints, 1))
+        self.classes, self.trust = classes, max(min((hints - 1) / 5, 0.8), 1 - 4 / (3 + max(hints, 1)))
         self.layers = nn.Sequential(
             nn.Dropout(0.3), nn.Linear(channels, 128), nn.GELU(), nn.Linear(128, 1 + len(classes))
         )

@@ -15,7 +15,7 @@ from torch import Tensor
 from hintseg import devices, images
 from hintseg.cache import TensorCache
 from hintseg.hints import Sample
-from hintseg.labelling.sam import Embedding, Sam
+from hintseg.labelling.sam import TRAINED_SIZE, Embedding, Sam
 from hintseg.labelling.views import View
 from hintseg.masks import Box
 from hintseg.models.backbones import to_tensor
@@ -25,6 +25,16 @@ from hintseg.recipes import LabellingSettings
 from hintseg.runs import fingerprint
 
 T = TypeVar("T")
+
+USUAL_SIZE = 512
+FEW_IMAGES, FEW_HINTS = 10, 50
+
+
+def sized_for(teachers: list[Sample], settings: LabellingSettings) -> LabellingSettings:
+    """A few clicks teach little, so unless a size is set, SAM answers them at the size that it knows best."""
+    kinds = [item.kind for sample in teachers for item in sample.objects if item.mask is None]
+    few = len(teachers) <= FEW_IMAGES and len(kinds) <= FEW_HINTS and {"point", "scribble"} & {*kinds}
+    return settings.model_copy(update={"sam_size": settings.sam_size or (TRAINED_SIZE if few else USUAL_SIZE)})
 
 
 def file_digest(path: Path) -> str:
@@ -69,7 +79,7 @@ class Encoders:
     def __init__(self, settings: LabellingSettings, device: torch.device, cache: TensorCache) -> None:
         self.settings, self.device, self.cache = settings, device, cache
         self.batch = devices.batch(device)
-        self.sam = Sam(settings.sam, settings.sam_size, device)
+        self.sam = Sam(settings.sam, settings.sam_size or USUAL_SIZE, device)
         self.revisions = {settings.sam: self.sam.weights.revision}
         if settings.method == "learned":
             self._frozen = FrozenFeatures(settings.features, settings.features_size, device, cache)

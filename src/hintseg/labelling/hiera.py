@@ -59,7 +59,7 @@ def _linear(*convolutions: Any) -> nn.Linear:
     weight, bias = convolutions[0].weight.flatten(1), convolutions[0].bias
     for after in convolutions[1:]:
         weight, bias = after.weight.flatten(1) @ weight, after.weight.flatten(1) @ bias + after.bias
-    layer = nn.Linear(*weight.shape[::-1], device="meta")
+    layer = nn.Linear(weight.shape[1], len(weight), device="meta")
     layer.weight, layer.bias = nn.Parameter(weight, False), nn.Parameter(bias, False)
     return layer
 

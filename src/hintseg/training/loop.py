@@ -38,10 +38,13 @@ def rate_factor(step: int, steps: int, settings: TrainingSettings) -> float:
 
 
 class Loop:
-    """Trains an objective. `key` fingerprints the job: a checkpoint is resumed only under the same key."""
+    """Trains an objective. `key` fingerprints the job: a checkpoint is resumed only under the same key.
 
-    def __init__(self, objective: Objective, key: str) -> None:
-        self.objective, self.job, self.key = objective, objective.job, key
+    The loss curves count on from `after` steps.
+    """
+
+    def __init__(self, objective: Objective, key: str, after: int = 0) -> None:
+        self.objective, self.job, self.key, self.after = objective, objective.job, key, after
         self.settings = self.job.settings.training
         self.accelerator = Accelerator(
             cpu=self.job.device.type == "cpu",
@@ -103,7 +106,7 @@ class Loop:
         for name, value in terms.items():
             self.recent[name].append(value)
         if (step + 1) % math.ceil(self.job.steps / CURVE_POINTS) == 0 or step + 1 == self.job.steps:
-            self.history.steps.append(step + 1)
+            self.history.steps.append(self.after + step + 1)
             for name, values in self.recent.items():
                 self.history.losses.setdefault(name, []).append(fmean(values))
             self.recent.clear()
@@ -135,15 +138,21 @@ class Loop:
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
         files.write(self.job.run.checkpoint_file, save(tensors, metadata))
 
+    @property
+    def has_checkpoint(self) -> bool:
+        """Whether the run's checkpoint is this job's."""
+        if not self.job.run.checkpoint_file.is_file():
+            return False
+        with safe_open(self.job.run.checkpoint_file, "pt") as stored:
+            return json.loads(stored.metadata()["record"])["key"] == self.key
+
     @torch.no_grad()
     def _resume(self) -> int:
         """Load the checkpoint, if it is this job's, and return the step to go on from."""
-        if not self.job.run.checkpoint_file.is_file():
+        if not self.has_checkpoint:
             return 0
         with safe_open(self.job.run.checkpoint_file, "pt") as stored:
             record = json.loads(stored.metadata()["record"])
-            if record["key"] != self.key:
-                return 0
             for entry in stored.offset_keys():
                 part, name = entry.split("/")
                 value, tensor = self.trained[name], stored.get_tensor(entry).to(self.job.device)

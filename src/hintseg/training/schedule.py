@@ -10,7 +10,7 @@ from scipy import ndimage
 from hintseg.hints import Sample, Task
 from hintseg.masks import Rle, centres
 from hintseg.models import tiling
-from hintseg.recipes import MOST_TILES, Settings
+from hintseg.recipes import MOST_TILES, Settings, override
 from hintseg.runs import Run
 
 OBJECT_SIDES: dict[Task, tuple[int, int]] = {"binary": (16, 24), "instance": (28, 42)}
@@ -38,6 +38,15 @@ def count_steps(count: int, tiles: int, settings: Settings, task: Task) -> int:
     count *= tiles**2
     epochs = settings.training.epochs or max((180 if task == "binary" else 300) / math.sqrt(count), 4)
     return math.ceil(epochs * count / settings.training.batch)
+
+
+def finishing(settings: Settings, task: Task) -> Settings | None:
+    """The settings of a last, gentle epoch that tunes the ViT's last blocks under the trained head, if there is one."""
+    model, training = settings.model, settings.training
+    if (task, model.network, model.tuned_blocks) != ("binary", "dense", 0) or not training.finishing_blocks:
+        return None
+    changes = {"epochs": 1, "learning_rate": 0.3 * training.learning_rate, "backbone_rate": 2 * training.backbone_rate}
+    return override(settings, {"model.tuned_blocks": training.finishing_blocks, "training": changes})
 
 
 def count_views(count: int, tiles: int, settings: Settings) -> int:

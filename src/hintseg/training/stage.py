@@ -18,7 +18,7 @@ from hintseg.models.spec import Spec
 from hintseg.prediction import Model
 from hintseg.progress import say
 from hintseg.recipes import Settings
-from hintseg.runs import Run, fingerprint
+from hintseg.runs import History, Run, fingerprint
 from hintseg.training import schedule
 from hintseg.training.job import Job
 from hintseg.training.loop import Loop
@@ -63,8 +63,8 @@ def train_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device
         schedule.count_views(len(training), tiles, settings),
     )
     job = Job(run, training, spec, settings, device, steps, cache, views, digests)
-    objective = _objective(job)
-    history = Loop(objective, key).run()
+    objective, history = _train(job, key)
+    spec = objective.job.spec
     found = list(objective.found_labels())
     if state.is_main_process:
         for labels in found:
@@ -79,6 +79,22 @@ def train_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device
             run.checkpoint_file.parent.rmdir()
     state.wait_for_everyone()
     return {source: revision}
+
+
+def _train(job: Job, key: str) -> tuple[Objective, History]:
+    first = Loop(_objective(job), key)
+    if not (settings := schedule.finishing(job.settings, job.spec.task)):
+        return first.objective, first.run()
+    steps = min(
+        schedule.count_steps(len(job.samples), job.spec.tiles, settings, job.spec.task), math.ceil(job.steps / 4)
+    )
+    job = replace(job, settings=settings, spec=replace(job.spec, settings=settings.model, config={}), steps=steps)
+    last = Loop(_objective(job), f"{key} finishing", after=first.job.steps)
+    if not last.has_checkpoint:
+        last.history = first.run()
+        last.objective.load_state_dict(first.objective.state_dict())
+    say(f"Finishing with {steps} slower steps that tune the backbone.")
+    return last.objective, last.run()
 
 
 def _usable(run: Run, dataset: Dataset) -> tuple[list[Sample], dict[str, str], dict[str, str]]:

@@ -166,7 +166,7 @@ def test_running_out_of_memory_splits_the_batch(copy, monkeypatch):
     copy.weights_file.unlink()
     monkeypatch.setattr(loop.Loop, "_gradients", gradients)
     hintseg.train(copy.path)
-    assert sizes[-7:] == [1] * 7
+    assert sizes[5:12] == [1] * 7 and sizes.count(1) == 9
     assert copy.history().losses == {name: pytest.approx(curve, rel=0.02) for name, curve in expected.items()}
 
 

@@ -66,16 +66,16 @@ def test_changed_hints_and_settings_reach_the_labels(copy, scenes, encoded):
 
 
 def test_training_shares_the_pass_that_labelling_made(copy, encoded):
-    hintseg.train(copy.path, settings=SHORT | {"training.augmentation": "none"})
+    hintseg.train(copy.path, settings=SHORT | {"training.augmentation": "none", "training.finishing_blocks": 0})
     assert encoded == []
 
 
-def test_finishing_changes_the_last_two_blocks_and_no_other(copy):
+def test_finishing_changes_the_last_four_blocks_and_no_other(copy):
     finished = load_file(copy.weights_file)
     hintseg.train(copy.path, settings={"training.epochs": 0.5, "training.finishing_blocks": 0})
     frozen = load_file(copy.weights_file)
     changed = [name for name in frozen if name.startswith("backbone") and not torch.equal(frozen[name], finished[name])]
-    assert {name.split(".")[3] for name in changed} == {"10", "11"}
+    assert {name.split(".")[3] for name in changed} == {"8", "9", "10", "11"}
 
 
 def test_a_correction_wins_and_leaves_the_other_labels(copy, seen, tmp_path, encoded):

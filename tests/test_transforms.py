@@ -29,6 +29,6 @@ def test_a_view_s_pixels_mask_and_points_move_together(seed, width, height, exte
 @seeded
 @given(st.floats(0, 0.9), st.floats(0, 0.9), st.floats(0.001, 0.1), st.integers(200, 6000), st.integers(200, 6000))
 def test_a_crop_lies_in_the_image_and_holds_its_object(x, y, side, width, height):
-    window = window_for((x, y, x + side, y + side), width, height, "instance")
+    window = window_for((x, y, x + side, y + side), width, height, 0.3)
     assert 0 <= min(window.box) <= max(window.box) <= 1
     assert all(-1e-9 <= value <= 1 + 1e-9 for value in (*window.point((x, y)), *window.point((x + side, y + side))))

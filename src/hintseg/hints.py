@@ -125,3 +125,9 @@ class Dataset:
     problems: tuple[str, ...] = field(default=())
     corrections: tuple[Correction, ...] = ()
     uncorrected: tuple[Sample, ...] = ()
+
+    @property
+    def as_first_hinted(self) -> list[Sample]:
+        """The labelled samples, as they were before any correction."""
+        before = {sample.name: sample for sample in self.uncorrected}
+        return [sample for sample in (before.get(now.name, now) for now in self.samples) if sample.labelled]

@@ -72,7 +72,7 @@ class TrainingSettings(Section):
     decay_at: tuple[Share, ...] | None = None
     augmentation: Literal["strong", "mild", "none"] = "strong"
     cached_views: NonNegativeInt | None = None
-    finishing_blocks: NonNegativeInt = 2
+    finishing_blocks: NonNegativeInt = 4
     hold_back: NonNegativeInt = 6
     pixel_weighting: bool = True
     marks_weight: NonNegativeFloat = 0.02

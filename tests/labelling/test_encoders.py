@@ -1,7 +1,7 @@
 import pytest
 
-from hintseg.hints import HintedObject, Marks, Sample
-from hintseg.labelling.encoders import sized_for
+from hintseg.hints import Dataset, HintedObject, Marks, Sample
+from hintseg.labelling.encoders import sam_size
 from hintseg.recipes import LabellingSettings
 
 CLICK = HintedObject("1", "moth", inside=Marks(points=((4, 4),)))
@@ -21,4 +21,4 @@ BOX = HintedObject("1", "moth", box=(1, 1, 6, 6))
 )
 def test_only_a_few_clicks_get_sam_s_full_size(images, objects, asked, size, tmp_path):
     samples = [Sample("a.png", tmp_path / "a.png", 8, 8, objects=tuple(objects))] * images
-    assert sized_for(samples, LabellingSettings(sam_size=asked)).sam_size == size
+    assert sam_size(Dataset(tuple(samples), {"moth": 1}), LabellingSettings(sam_size=asked)) == size

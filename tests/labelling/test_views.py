@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -29,8 +31,9 @@ def test_a_view_moves_a_prompt_with_the_image(view):
     size = np.array(seen.shape[::-1])
     click, box = (10 / WIDTH, 6 / HEIGHT), (6 / WIDTH, 4 / HEIGHT, 14 / WIDTH, 8 / HEIGHT)
 
-    moved = Prompt((click,), (click,), box).moved(view.point)
+    moved = view.prompt(Prompt((click,), (click,), box, torch.from_numpy(pixels)))
 
+    assert np.array_equal(moved.sketch > 127, np.asarray(replace(view, scale=1).image(Image.fromarray(pixels))) > 127)
     assert moved.inside == moved.outside
     assert moved.inside[0] * size == pytest.approx([columns.mean() + 0.5, rows.mean() + 0.5])
     assert moved.box * np.tile(size, 2) == pytest.approx([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])

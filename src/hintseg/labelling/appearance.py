@@ -4,6 +4,7 @@ It learns only from cells that are nearly sure, and never from its own choices.
 """
 
 import random
+from collections import Counter
 from collections.abc import Collection
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from hintseg.hints import Dataset, Sample
-from hintseg.labelling import tags
+from hintseg.labelling import regions, tags
 from hintseg.labelling.lessons import OBJECT_WEIGHT, Lesson
 
 TEACHERS = 400
@@ -23,13 +24,16 @@ ADAPTING = 0.5
 class Appearance(nn.Module):
     """`trust` is its weight against SAM's first choice: none after one hint, most after five, and then nearly all.
 
-    `seen` names the images that it learnt from.
+    `seen` names the images that it learnt from, and `hints` counts their hints by class.
     """
 
-    def __init__(self, channels: int, classes: list[str], hints: int = 1, seen: Collection[str] = ()) -> None:
+    def __init__(self, channels: int, classes: list[str], taught_by: Collection[Sample] = ()) -> None:
         super().__init__()
-        self.seen = set(seen)
-        self.classes, self.trust = classes, max(min((hints - 1) / 5, 0.8), 1 - 4 / (3 + max(hints, 1)))
+        self.classes, self.seen = classes, {sample.name for sample in taught_by}
+        self.hints = Counter(item.category for sample in taught_by for item in sample.objects)
+        self.hints.update(name for sample in taught_by for name in sample.unlocated)
+        count = max(self.hints.total(), 1)
+        self.trust = max(min((count - 1) / 5, 0.8), 1 - 4 / (3 + count))
         self.layers = nn.Sequential(
             nn.Dropout(0.3), nn.Linear(channels, 128), nn.GELU(), nn.Linear(128, 1 + len(classes))
         )
@@ -47,7 +51,7 @@ class Appearance(nn.Module):
         if own and len(known) == len(present):
             logits = _adapted(logits, cosines, own)
         odds = logits.softmax(1).logit(1e-4)
-        odds = odds.lerp((cosines / 0.1).softmax(1) @ odds, SMOOTHING)  # toward the image's cells that look alike
+        odds = odds.lerp(regions.among_alike(odds, cosines), SMOOTHING)
         return dict(zip(known, odds.T[1:].unflatten(1, features.shape[1:]), strict=True))
 
 
@@ -66,9 +70,7 @@ def teachers(dataset: Dataset, seed: int) -> list[Sample]:
 
     They are taken as they were before any correction, so that fixing a few labels leaves all the others as reviewed.
     """
-    before = {sample.name: sample for sample in dataset.uncorrected}
-    samples = [sample for sample in (before.get(now.name, now) for now in dataset.samples) if sample.labelled]
-    samples.sort(key=lambda sample: random.Random(f"{seed} {sample.name}").random())
+    samples = sorted(dataset.as_first_hinted, key=lambda sample: random.Random(f"{seed} {sample.name}").random())
     seen: dict[str, int] = {}
     ranks = {}
     for sample in samples:
@@ -118,14 +120,9 @@ def _train(lessons: list[Lesson], classes: list[str]) -> Appearance:
     features, owners, weights = (
         torch.cat([getattr(one, part) for one in lessons]) for part in ("features", "classes", "weights")
     )
-    hints = sum(len(lesson.sample.objects) + len(lesson.sample.unlocated) for lesson in lessons)
     taught = torch.cat([owners.new_zeros(1), owners[weights > 0]]).unique()
-    model = Appearance(
-        features.shape[1],
-        [classes[index - 1] for index in taught[1:].tolist()],
-        hints,
-        [one.sample.name for one in lessons],
-    )
+    known = [classes[index - 1] for index in taught[1:].tolist()]
+    model = Appearance(features.shape[1], known, [lesson.sample for lesson in lessons])
     targets = torch.bucketize(owners, taught).clamp(max=len(taught) - 1)
     optimiser = torch.optim.Adam(
         [{"params": [value], "weight_decay": 0.02 * (value.ndim > 1)} for value in model.parameters()], fused=True

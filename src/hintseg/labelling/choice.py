@@ -20,8 +20,8 @@ SURE = 4.0
 SHARPNESS = 1.5
 SAM_WEIGHT = 0.5
 BLEND = 0.15
-BOX_BLEND = 0.5
-BOX_PRIOR = 1.0
+BOX_BLEND = 0.4
+BOX_PRIOR = 0.5
 """A cell in a box is likelier to be the object than its looks alone say."""
 MARGINS = (-0.8, 0.8)
 """Added to the odds, for a tight sketch and a loose one. Which is right differs by dataset and by image."""
@@ -54,7 +54,7 @@ class Choice:
     def doubt(self) -> str:
         if self.fit <= min(self.likeness, self.sam_score):
             return "The mask does not fit its hint well."
-        if self.sam_score < self.likeness:
+        if self.sam_score <= self.likeness:
             return "SAM finds no clear edge here."
         return "The mask differs from what this class looks like in the other images."
 
@@ -93,19 +93,25 @@ def from_marks(prompt: Prompt, first: Candidates, odds: Tensor, ask: Ask, alone:
     if alone:
         odds = odds - SURE * (regions.gap(region) / 0.1).clamp(max=1)
     hits = tuple(compress(prompt.inside, regions.values_at(odds, prompt.inside) > -1))
-    asked = Prompt(hits or regions.spread_points(region, (), 1), prompt.outside)
+    asked = Prompt(hits or (regions.deepest(region),), prompt.outside)
     both = [
         weigh([first, ask(replace(asked, sketch=SKETCH * sketch), False)], prompt, sketch, SAM_WEIGHT)
         for sketch in (odds + margin for margin in MARGINS)
     ]
     merit = torch.tensor([one.likeness + SAM_WEIGHT * one.sam_score for one in both])
     logits, best = torch.stack([one.logits for one in both]), both[int(merit.argmax())]
-    mixed = torch.einsum("n,nhw->hw", (merit / TEMPERATURE).softmax(0), logits)
-    mixed = mixed if (mixed >= 0).any() else best.logits
+    mixed = _mean_by(merit, logits)
     belief = odds[mixed >= 0].sigmoid().mean().nan_to_num()  # low if the mask spills
     overlap = regions.soft_iou(mixed >= 0, (SHARPNESS * odds).sigmoid())  # low if it misses a part
     agreement = regions.soft_iou(logits[0] >= 0, logits[1] >= 0)
     return replace(best, logits=mixed, likeness=float(belief**1.25 * overlap**0.5 * agreement**0.3))
+
+
+def as_answered(prompt: Prompt, first: Candidates, taken: Tensor) -> Choice:
+    """SAM's top-scored mask, unless it goes against the marks, less the cells that are `taken`."""
+    best = int((first.scores - (violations := _violations(first.logits >= 0, prompt))).argmax())
+    score = float(first.scores[best])
+    return Choice(first.logits[best].masked_fill(taken, -SURE), score, score, max(1 - float(violations[best]), 0))
 
 
 def one_of_several(chosen: Choice, first: Candidates) -> Choice:
@@ -126,11 +132,14 @@ def weigh(answers: list[Candidates], prompt: Prompt, odds: Tensor, sam_weight: f
     likeness, violations = regions.soft_iou(masks, (SHARPNESS * odds).sigmoid()), _violations(masks, prompt)
     merit = likeness + sam_weight * scores - violations - (~masks.flatten(1).any(1)).float()
     best = int(merit.argmax())
-    mixed = torch.einsum("n,nhw->hw", (merit / TEMPERATURE).softmax(0), logits.clamp(-SURE, SURE))
-    mixed = mixed + blend * odds.clamp(-SURE, SURE)
-    if not (mixed >= 0).any():
-        mixed = logits[best]
+    mixed = _mean_by(merit, logits.clamp(-SURE, SURE), blend * odds.clamp(-SURE, SURE))
     return Choice(mixed, float(likeness[best]), float(scores[best]), max(1 - float(violations[best]), 0))
+
+
+def _mean_by(merit: Tensor, logits: Tensor, bias: Tensor | float = 0) -> Tensor:
+    """The mean of the best of (n, side, side) logits, or the very best if that mean holds no object."""
+    mixed = torch.einsum("n,nhw->hw", (merit / TEMPERATURE).softmax(0), logits) + bias
+    return mixed if (mixed >= 0).any() else logits[merit.argmax()]
 
 
 def _violations(masks: Tensor, prompt: Prompt) -> Tensor:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from hintseg import devices, images
 from hintseg.cache import TensorCache
-from hintseg.hints import Sample
+from hintseg.hints import Dataset, Sample
 from hintseg.labelling.sam import TRAINED_SIZE, Embedding, Sam
 from hintseg.labelling.views import View
 from hintseg.masks import Box
@@ -30,11 +30,12 @@ USUAL_SIZE = 512
 FEW_IMAGES, FEW_HINTS = 10, 50
 
 
-def sized_for(teachers: list[Sample], settings: LabellingSettings) -> LabellingSettings:
+def sam_size(dataset: Dataset, settings: LabellingSettings) -> int:
     """A few clicks teach little, so unless a size is set, SAM answers them at the size that it knows best."""
-    kinds = [item.kind for sample in teachers for item in sample.objects if item.mask is None]
-    few = len(teachers) <= FEW_IMAGES and len(kinds) <= FEW_HINTS and {"point", "scribble"} & {*kinds}
-    return settings.model_copy(update={"sam_size": settings.sam_size or (TRAINED_SIZE if few else USUAL_SIZE)})
+    samples = dataset.as_first_hinted
+    kinds = [item.kind for sample in samples for item in sample.objects if item.mask is None]
+    few = len(samples) <= FEW_IMAGES and len(kinds) <= FEW_HINTS and {"point", "scribble"} & {*kinds}
+    return settings.sam_size or (TRAINED_SIZE if few else USUAL_SIZE)
 
 
 def file_digest(path: Path) -> str:
@@ -76,10 +77,10 @@ class Picture:
 
 
 class Encoders:
-    def __init__(self, settings: LabellingSettings, device: torch.device, cache: TensorCache) -> None:
+    def __init__(self, dataset: Dataset, settings: LabellingSettings, device: torch.device, cache: TensorCache) -> None:
         self.settings, self.device, self.cache = settings, device, cache
         self.batch = devices.batch(device)
-        self.sam = Sam(settings.sam, settings.sam_size or USUAL_SIZE, device)
+        self.sam = Sam(settings.sam, sam_size(dataset, settings), device)
         self.revisions = {settings.sam: self.sam.weights.revision}
         if settings.method == "learned":
             self._frozen = FrozenFeatures(settings.features, settings.features_size, device, cache)

@@ -43,14 +43,10 @@ def gap(mask: Tensor) -> Tensor:
     return torch.from_numpy(ndimage.distance_transform_edt(~mask.numpy())).float() / len(mask)
 
 
-def spread_points(mask: Tensor, taken: tuple[Point, ...], count: int) -> tuple[Point, ...]:
-    """Points deep inside a mask, each as far as can be from those before it. With none taken, the first is deepest."""
-    inside, side, found = depth(mask), len(mask), list(taken)
-    for _ in range(count):
-        room = distances(tuple(found), side) * (inside >= 0.35 * inside.max()) if found else inside
-        row, column = divmod(int(room.argmax()), side)
-        found.append(((column + 0.5) / side, (row + 0.5) / side))
-    return tuple(found[len(taken) :])
+def deepest(mask: Tensor) -> Point:
+    """The point of a mask that is farthest from its edge."""
+    row, column = divmod(int(depth(mask).argmax()), len(mask))
+    return (column + 0.5) / len(mask), (row + 0.5) / len(mask)
 
 
 def soft_iou(masks: Tensor, belief: Tensor) -> Tensor:
@@ -65,3 +61,8 @@ def box_iou(first: Box, second: Box) -> float:
 
     shared = area(*map(max, first[:2], second[:2]), *map(min, first[2:], second[2:]))
     return shared / (area(*first) + area(*second) - shared + 1e-12)
+
+
+def among_alike(values: Tensor, cosines: Tensor) -> Tensor:
+    """Each row of (cells, n) values as the mean over the cells that look like its own."""
+    return (cosines / 0.1).softmax(1) @ values

@@ -12,7 +12,7 @@ from hintseg import devices, images
 from hintseg.cache import TensorCache
 from hintseg.hints import Dataset, Sample, Task
 from hintseg.labelling import appearance, learned, top
-from hintseg.labelling.encoders import Encoders, Picture, file_digest, sample_key, sized_for
+from hintseg.labelling.encoders import Encoders, Picture, file_digest, sample_key
 from hintseg.labelling.lessons import lesson_for
 from hintseg.labelling.outcomes import Outcome, merge_repeats
 from hintseg.labels import ImageLabels, Label
@@ -26,22 +26,19 @@ T = TypeVar("T")
 def label_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device: torch.device) -> dict[str, str]:
     """Bring the run's labels up to date. Returns the revisions of the pretrained models."""
     state = PartialState()
-    teachers = appearance.teachers(dataset, settings.seed)
-    encoders = Encoders(
-        sized_for(teachers, settings.labelling), device, TensorCache(run.cache_folder, settings.cache_gb)
-    )
+    encoders = Encoders(dataset, settings.labelling, device, TensorCache(run.cache_folder, settings.cache_gb))
     samples = [sample for sample in dataset.samples if sample.labelled]
     with ThreadPoolExecutor() as pool:
         digests = dict(
             zip((sample.name for sample in samples), pool.map(file_digest, (s.path for s in samples)), strict=True)
         )
-    method = fingerprint(encoders.settings, settings.seed, task, encoders.revisions)
+    method = fingerprint(settings.labelling, encoders.sam.size, settings.seed, task, encoders.revisions)
     sources = {sample.name: sample_key(sample, digests[sample.name]) for sample in samples}
     own = {s.name: fingerprint(method, sources[s.name]) for s in samples}
 
     learning = settings.labelling.method == "learned"
     if learning:
-        teachers = [sample for sample in teachers if sample.name in digests]
+        teachers = [sample for sample in appearance.teachers(dataset, settings.seed) if sample.name in digests]
         classes = sorted({name for sample in teachers for name in sample.present})
         fit_key = fingerprint([sample_key(sample, digests[sample.name]) for sample in teachers])
         own = {s.name: fingerprint(own[s.name], fit_key) if s.needs_sam else own[s.name] for s in samples}

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from hintseg.labelling.regions import among_alike
+
 OBJECT_ABOVE = 0.6
 BACKGROUND_BELOW = 0.4
 RIDGE = 1.0
@@ -58,7 +60,7 @@ def class_maps(features: list[Tensor], present: Tensor) -> list[Tensor]:
 def _smoothed(cells: Tensor) -> Tensor:
     """Each cell as the mean of those in its image that are like it, so that a score spreads over a whole object."""
     directions = F.normalize(cells)
-    return ((directions @ directions.T / 0.1).softmax(1) @ cells).half()
+    return (among_alike(cells, directions @ directions.T)).half()
 
 
 def _fit(taught: list[Evidence], smoothed: list[Tensor], present: Tensor) -> list[Tensor]:

@@ -32,7 +32,7 @@ def label_image(picture: Picture, encoders: Encoders, settings: Settings, task: 
     for item in objects:
         prompt = prompts.from_hints(item, sample)
         answers = [
-            encoders.sam.decode(embedding, prompt.moved(view.point))
+            encoders.sam.decode(embedding, view.prompt(prompt))
             for view, embedding in zip(views, embeddings, strict=True)
         ]
         label, fused = _fuse(item, answers, views, (sample.width, sample.height), task)

@@ -2,12 +2,13 @@
 
 import itertools
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from PIL import Image
 from torch import Tensor
 
 from hintseg.hints import Point
+from hintseg.labelling.prompts import Prompt
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class View:
         for _ in range(self.turns):
             x, y = y, 1 - x
         return x, y
+
+    def prompt(self, prompt: Prompt) -> Prompt:
+        return replace(prompt.moved(self.point), sketch=None if prompt.sketch is None else self.maps(prompt.sketch))
 
     def maps(self, masks: Tensor) -> Tensor:
         """(..., height, width) maps of the image, in the view's orientation."""

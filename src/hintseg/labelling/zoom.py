@@ -1,8 +1,9 @@
-"""Crops in which SAM sees a small object large. They come from a fixed grid, so that neighbours share one."""
+"""Crops in which SAM sees an object large. Those of small objects lie on a fixed grid, so that neighbours share one."""
 
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -13,8 +14,9 @@ from hintseg.masks import Box, centres
 FILL = 0.6
 """The most of a crop's side that its object may take."""
 SMALL: dict[Task, float] = {"binary": 0.15, "instance": 0.3}
-"""The share of the image's longer side under which a crop is worth its pass. Instances have neighbours to part from."""
+"""Under this share of the longer side, a crop is worth its pass at 512 px. Instances have neighbours to part from."""
 LEAST_PIXELS = 96
+MARGIN = 0.2
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,23 @@ class Window:
         return F.grid_sample(values[None, None], positions[None], padding_mode="border", align_corners=False)[0, 0]
 
 
-def window_for(box: Box, width: int, height: int, task: Task) -> Window | None:
-    """The smallest square of the grid that holds the box with room around it; None if the box is not small."""
+def around(box: Box) -> Window:
+    """The box with a margin, within the image. A thin box gets more room across, to show what lies beside it."""
+    low, high = np.reshape(box, (2, 2))
+    margin = MARGIN * np.maximum(high - low, (high - low).max() / 2)
+    left, top, right, bottom = np.clip([*(low - margin), *(high + margin)], 0, 1).tolist()
+    return Window((left, top, right, bottom))
+
+
+def window_for(box: Box, width: int, height: int, small: float) -> Window | None:
+    """The smallest square of the grid that holds the box with room around it.
+
+    None if the box takes more than the share `small` of the image's longer side.
+    """
     longest = max(width, height)
     side = max((box[2] - box[0]) * width, (box[3] - box[1]) * height)
     halvings = math.floor(math.log2(longest / max(side / FILL, LEAST_PIXELS)))
-    if halvings < 1 or side > SMALL[task] * longest:
+    if halvings < 1 or side > small * longest:
         return None
     edges = []
     for low, high, pixels in (box[0], box[2], width), (box[1], box[3], height):

@@ -26,13 +26,18 @@ class FrozenFeatures:
             int8.quantise(vit)
         return vit
 
+    def encode(self, images: Tensor) -> Tensor:
+        """What `Transformer.frozen` gives for these images, in the device's fastest arithmetic."""
+        with devices.fast_precision(self.device):
+            return torch.cat(
+                [self.vit.frozen(part.to(self.device)) for part in images.split(devices.batch(self.device))]
+            )
+
     def of(self, views: Sequence[str], pixels: Callable[[int], Tensor]) -> list[Tensor]:
-        """What `Transformer.frozen` gives for each of the named views. `pixels` makes a view that is not cached."""
+        """The same for each of the named views. `pixels` makes a view that is not cached."""
 
         def encode(missing: list[int]) -> list[list[Tensor]]:
-            with devices.fast_precision(self.device):
-                batch = self.vit.frozen(torch.stack([pixels(index) for index in missing]).to(self.device))
-            return [[tokens.half()] for tokens in batch]
+            return [[tokens.half()] for tokens in self.encode(torch.stack([pixels(index) for index in missing]))]
 
         keys = [fingerprint(self.revision, self.size, self.tuned_blocks, view) for view in views]
         return [tokens.to(self.device) for (tokens,) in self.cache.fill(keys, encode, devices.batch(self.device))]

@@ -20,7 +20,7 @@ from hintseg import devices, files
 from hintseg.errors import HintsegError
 from hintseg.progress import say, track
 from hintseg.recipes import TrainingSettings
-from hintseg.runs import History
+from hintseg.runs import History, Run
 from hintseg.training.examples import Example, Examples
 from hintseg.training.objective import Objective
 
@@ -37,13 +37,21 @@ def rate_factor(step: int, steps: int, settings: TrainingSettings) -> float:
     return min(1, (step + 1) / (0.05 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
 
 
+def has_checkpoint(run: Run, key: str) -> bool:
+    """Whether the run's checkpoint is that of the job with this key."""
+    if not run.checkpoint_file.is_file():
+        return False
+    with safe_open(run.checkpoint_file, "pt") as stored:
+        return json.loads(stored.metadata()["record"])["key"] == key
+
+
 class Loop:
     """Trains an objective. `key` fingerprints the job: a checkpoint is resumed only under the same key.
 
-    The loss curves count on from `after` steps.
+    The loss curves go on from `history`, which took `after` steps.
     """
 
-    def __init__(self, objective: Objective, key: str, after: int = 0) -> None:
+    def __init__(self, objective: Objective, key: str, history: History | None = None, after: int = 0) -> None:
         self.objective, self.job, self.key, self.after = objective, objective.job, key, after
         self.settings = self.job.settings.training
         self.accelerator = Accelerator(
@@ -58,7 +66,7 @@ class Loop:
         }
         self.optimiser = torch.optim.AdamW(self._parameter_groups(), fused=True)
         self.model = self.accelerator.prepare_model(objective)
-        self.history = History()
+        self.history = history or History()
         self.recent: dict[str, list[float]] = defaultdict(list)
         share = self.settings.batch // self.accelerator.num_processes
         self.chunk = max(CPU_PIXELS // self.job.spec.settings.size**2, 1) if self.job.device.type == "cpu" else share
@@ -138,18 +146,10 @@ class Loop:
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
         files.write(self.job.run.checkpoint_file, save(tensors, metadata))
 
-    @property
-    def has_checkpoint(self) -> bool:
-        """Whether the run's checkpoint is this job's."""
-        if not self.job.run.checkpoint_file.is_file():
-            return False
-        with safe_open(self.job.run.checkpoint_file, "pt") as stored:
-            return json.loads(stored.metadata()["record"])["key"] == self.key
-
     @torch.no_grad()
     def _resume(self) -> int:
         """Load the checkpoint, if it is this job's, and return the step to go on from."""
-        if not self.has_checkpoint:
+        if not has_checkpoint(self.job.run, self.key):
             return 0
         with safe_open(self.job.run.checkpoint_file, "pt") as stored:
             record = json.loads(stored.metadata()["record"])

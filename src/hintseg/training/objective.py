@@ -47,17 +47,11 @@ class Objective(nn.Module):
     def frozen_features(self, examples: list[Example]) -> Tensor:
         """The output of the backbone's frozen part, from the cache where views repeat."""
         if not self.job.views:
-            return self.network.backbone.frozen(stack_images(examples, self.job.device))
+            return self._frozen.encode(stack_images(examples, self.job.device))
         names = [self.job.digests[example.sample.name] + example.view for example in examples]
-        levels, vit = (
-            torch.stack(self._frozen.of(names, lambda index: examples[index].image / 255)),
-            self.network.backbone,
-        )
-        return levels if self._frozen.tuned_blocks else levels[:, : sum(tap < vit.first_tuned for tap in vit.taps)]
+        return torch.stack(self._frozen.of(names, lambda index: examples[index].image / 255))
 
     @cached_property
     def _frozen(self) -> FrozenFeatures:
-        """Where tuning starts at a tapped block, the wholly frozen ViT's entries serve, less their last levels."""
-        model, vit = self.job.spec.settings, self.network.backbone
-        tuned = 0 if vit.first_tuned - 1 in vit.taps else model.tuned_blocks
-        return FrozenFeatures(model.backbone, model.size, self.job.device, self.job.cache, tuned)
+        model = self.job.spec.settings
+        return FrozenFeatures(model.backbone, model.size, self.job.device, self.job.cache, model.tuned_blocks)

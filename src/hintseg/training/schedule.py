@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 from statistics import median
 
 import numpy as np
@@ -12,6 +13,7 @@ from hintseg.masks import Rle, centres
 from hintseg.models import tiling
 from hintseg.recipes import MOST_TILES, Settings, override
 from hintseg.runs import Run
+from hintseg.training.job import Job
 
 OBJECT_SIDES: dict[Task, tuple[int, int]] = {"binary": (16, 24), "instance": (28, 42)}
 """In pixels of the network's input. Under the first, objects are lost or merge, and tiles bring them to the second."""
@@ -40,13 +42,19 @@ def count_steps(count: int, tiles: int, settings: Settings, task: Task) -> int:
     return math.ceil(epochs * count / settings.training.batch)
 
 
-def finishing(settings: Settings, task: Task) -> Settings | None:
-    """The settings of a last, gentle epoch that tunes the ViT's last blocks under the trained head, if there is one."""
-    model, training = settings.model, settings.training
+def finishing(job: Job) -> Job | None:
+    """The last, gentle epoch that tunes the ViT's last blocks under the trained head, if the job has one.
+
+    Its views are new: the head already fits the cached ones, so they leave the blocks little to learn.
+    """
+    model, training, task = job.settings.model, job.settings.training, job.spec.task
     if (task, model.network, model.tuned_blocks) != ("binary", "dense", 0) or not training.finishing_blocks:
         return None
     changes = {"epochs": 1, "learning_rate": 0.3 * training.learning_rate, "backbone_rate": 2 * training.backbone_rate}
-    return override(settings, {"model.tuned_blocks": training.finishing_blocks, "training": changes})
+    settings = override(job.settings, {"model.tuned_blocks": training.finishing_blocks, "training": changes})
+    steps = min(count_steps(len(job.samples), job.spec.tiles, settings, task), math.ceil(job.steps / 4))
+    spec = replace(job.spec, settings=settings.model, config={})
+    return replace(job, settings=settings, spec=spec, steps=steps, views=0)
 
 
 def count_views(count: int, tiles: int, settings: Settings) -> int:

@@ -21,7 +21,7 @@ from hintseg.recipes import Settings
 from hintseg.runs import History, Run, fingerprint
 from hintseg.training import schedule
 from hintseg.training.job import Job
-from hintseg.training.loop import Loop
+from hintseg.training.loop import Loop, has_checkpoint
 from hintseg.training.objective import Objective
 
 PREVIEWS = 24
@@ -82,19 +82,19 @@ def train_run(run: Run, dataset: Dataset, settings: Settings, task: Task, device
 
 
 def _train(job: Job, key: str) -> tuple[Objective, History]:
-    first = Loop(_objective(job), key)
-    if not (settings := schedule.finishing(job.settings, job.spec.task)):
-        return first.objective, first.run()
-    steps = min(
-        schedule.count_steps(len(job.samples), job.spec.tiles, settings, job.spec.task), math.ceil(job.steps / 4)
-    )
-    job = replace(job, settings=settings, spec=replace(job.spec, settings=settings.model, config={}), steps=steps)
-    last = Loop(_objective(job), f"{key} finishing", after=first.job.steps)
-    if not last.has_checkpoint:
-        last.history = first.run()
-        last.objective.load_state_dict(first.objective.state_dict())
-    say(f"Finishing with {steps} slower steps that tune the backbone.")
-    return last.objective, last.run()
+    last, last_key = schedule.finishing(job), f"{key} finishing"
+    weights, history = None, History()
+    if not (last and has_checkpoint(job.run, last_key)):
+        objective = _objective(job)
+        history = Loop(objective, key).run()
+        if last is None:
+            return objective, history
+        weights = objective.state_dict()
+    objective = _objective(last)
+    if weights:
+        objective.load_state_dict(weights)
+    say(f"Finishing with {last.steps} slower steps that tune the backbone.")
+    return objective, Loop(objective, last_key, history, after=job.steps).run()
 
 
 def _usable(run: Run, dataset: Dataset) -> tuple[list[Sample], dict[str, str], dict[str, str]]:

@@ -30,7 +30,7 @@ class TagObjects:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.samples = [sample for sample in job.samples if self.sought(sample)]
-        self.encoders = Encoders(job.settings.labelling, job.device, job.cache)
+        self.encoders = Encoders(job.run.dataset(), job.settings.labelling, job.device, job.cache)
         self.found: dict[str, list[Label]] = {}
 
     def sought(self, sample: Sample) -> list[str]:

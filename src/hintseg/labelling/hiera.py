@@ -22,11 +22,8 @@ class Hiera(nn.Module):
     def __init__(self, model: Any, size: int, frame: int) -> None:
         super().__init__()
         backbone, neck, decoder = model.vision_encoder.backbone, model.vision_encoder.neck, model.mask_decoder
-        self.patches, self.blocks, self.stage_ends = (
-            backbone.patch_embed.projection,
-            backbone.blocks,
-            backbone.stage_ends,
-        )
+        self.patches = backbone.patch_embed.projection
+        self.blocks, self.stage_ends = backbone.blocks, backbone.stage_ends
         start = (frame - size) // 64 * 8  # in whole windows
         middle = slice(start, start + size // 4)
         self.register_buffer(

@@ -29,7 +29,7 @@ SAM_PULL = 0.6
 LEAST_HINTS = 10
 """Fewer hints of a class teach less than SAM knows, if SAM sees the image at its full size."""
 SURE_BOX = 0.8
-"""The confidence from which a second pass no longer improves a box's mask."""
+"""The confidence from which a second pass hardly improves a box's mask."""
 
 
 def label_image(picture: Picture, encoders: Encoders, model: Appearance, settings: Settings, task: Task) -> Outcome:
